@@ -1,4 +1,4 @@
-"""Replacing a user's file in one step."""
+"""Our files outside a room: where they go, and replacing one in a single step."""
 
 from __future__ import annotations
 
@@ -6,8 +6,25 @@ import os
 import stat
 
 
-def replace_file(path: str, data: bytes, mode: int = 0o666) -> None:
-    """Put `data` at `path`, whole and on disk. An existing file keeps its mode and its links."""
+def own_folder(variable: str, usual: str) -> str:
+    """Return agenvo's folder in an XDG base directory, or '' if there is no home."""
+    base = os.environ.get(variable, "")
+    if not os.path.isabs(base):
+        base = os.environ.get("LOCALAPPDATA", "") if os.name == "nt" else ""
+        base = base or os.path.expanduser(usual)
+    return os.path.join(base, "agenvo") if os.path.isabs(base) else ""
+
+
+def digest(*parts: str | None) -> str:
+    """Return a file name for these texts: 128-bit FNV-1a, since hashlib would slow every hook."""
+    number = 0x6C62272E07BB014262B821756295C58D
+    for byte in ascii(list(parts)).encode()[:50_000]:
+        number = (number ^ byte) * 0x1000000000000000000013B % (1 << 128)
+    return f"{number:032x}"
+
+
+def replace_file(path: str, data: bytes, mode: int = 0o666, durable: bool = True) -> None:
+    """Put `data` at `path`, whole. An existing file keeps its mode and its links."""
     path = os.path.realpath(path)
     draft = f"{path}.{os.urandom(4).hex()}.tmp"
     try:
@@ -16,7 +33,8 @@ def replace_file(path: str, data: bytes, mode: int = 0o666) -> None:
                 os.chmod(draft, stat.S_IMODE(os.stat(path).st_mode))
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                os.fsync(file.fileno())
         os.replace(draft, path)
     finally:
         if os.path.exists(draft):

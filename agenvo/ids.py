@@ -46,6 +46,14 @@ def parse(text: str, what: str) -> str:
     return _hyphenate(digits)
 
 
+def just_below(message_id: str) -> str:
+    """Return the cursor from which this id is the first to be heard."""
+    digits = message_id.replace("-", "")
+    number = int(digits[:12] + digits[13:], 16)
+    lower = f"{number - 1:031x}"
+    return _hyphenate(f"{lower[:12]}7{lower[12:]}") if number else ""
+
+
 def _hyphenate(digits: str) -> str:
     return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 

@@ -36,9 +36,10 @@ class Unfinished(Damaged):
 class Message:
     """One message. `line` is its compact JSON in UTF-8, and `fields` the same as a dict."""
 
-    __slots__ = ("body", "created_at", "fields", "id", "line", "speaker")
+    __slots__ = ("body", "created_at", "fields", "file", "id", "line", "speaker")
 
-    def __init__(self, fields: dict[str, Any], line: bytes) -> None:
+    def __init__(self, file: str, fields: dict[str, Any], line: bytes) -> None:
+        self.file = file
         self.fields = fields
         self.line = line
         self.id: str = fields["id"]
@@ -57,6 +58,13 @@ class Message:
     def reply_to(self) -> str | None:
         value = self.fields.get("reply_to")
         return value if isinstance(value, str) else None
+
+    @property
+    def answers(self) -> list[str]:
+        """The ids in `reply_to` and `also_answers`."""
+        more = self.fields.get("also_answers")
+        given = [self.reply_to, *(more if isinstance(more, list) else ())]
+        return [each for each in given if isinstance(each, str)]
 
     @property
     def fyi(self) -> bool:
@@ -81,8 +89,16 @@ class Draft:
     """A checked message that has no id yet. A store seals it once it knows the room's newest."""
 
     def __init__(
-        self, speaker: str, body: str, to: Iterable[str], reply_to: str | None, fyi: bool
+        self,
+        speaker: str,
+        body: str,
+        to: Iterable[str] = (),
+        reply_to: str | None = None,
+        fyi: bool = False,
+        also_answers: Iterable[str] = (),
     ) -> None:
+        self.speaker = speaker
+        self.above = ""  # once it is stored: no message lies between this id and its own
         seconds, micros = divmod(time.time_ns() // 1000, 1_000_000)
         self._fields: dict[str, Any] = {
             "speaker": check_text(speaker, "the speaker"),
@@ -95,21 +111,29 @@ class Draft:
             self._fields["reply_to"] = ids.parse(reply_to, "reply-to")
         if check_flag(fyi, "fyi"):
             self._fields["fyi"] = True
+        if answered := list(also_answers):
+            self._fields["also_answers"] = answered
         self._rest = memoryview(compact(self._fields))[1:]
         if len(_OPENING) + ids.LENGTH + 2 + len(self._rest) > MAX_BYTES:
             raise InputError(f"{TOO_LARGE}; send the path of a file instead")
-        self._safe = "".join([c for c in speaker if c in _SAFE][:64]) or "_"
+        self._safe = safe_name(speaker)
 
     def seal(self, above: str) -> tuple[str, Message]:
         """Return a file name and its message, with a new id that is higher than `above`."""
-        new = ids.mint(above)
+        new, self.above = ids.mint(above), above
         line = b"".join([_OPENING, new.encode(), b'",', self._rest])
-        return f"{new}.{self._safe}.json", Message({"version": 1, "id": new, **self._fields}, line)
+        name = f"{new}.{self._safe}.json"
+        return name, Message(name, {"version": 1, "id": new, **self._fields}, line)
 
     def repeats(self, message: Message) -> bool:
         """Whether `message` says the same as this draft."""
         keys = ("speaker", "body", "to", "reply_to", "fyi")
         return all(self._fields.get(key) == message.fields.get(key) for key in keys)
+
+
+def safe_name(speaker: str) -> str:
+    """Return the part of a speaker's name that its files' names show."""
+    return "".join([c for c in speaker if c in _SAFE][:64]) or "_"
 
 
 def check_text(value: object, what: str) -> str:
@@ -188,7 +212,7 @@ def decode(name: str, data: bytes) -> Message:
         version = fields["version"]
         if version != 1 or version is True:
             raise Damaged(f"format version {shown(version)} is unknown; a newer agenvo may read it")
-        message = Message(fields, data)
+        message = Message(name, fields, data)
     except (KeyError, TypeError):
         raise Damaged("it lacks one of version, id, speaker, created_at and body") from None
     if message.id != name[:36]:

@@ -55,6 +55,11 @@ class Query:
         self._for_me = check_flag(for_me, "for-me")
         self._all = check_flag(all, "all")
 
+    @property
+    def picks(self) -> bool:
+        """Whether it leaves out some of what others said."""
+        return bool(self._senders or self._grep or self._for_me)
+
     def passes(self, message: Message) -> bool:
         return (
             (message.speaker != self.speaker or self._all)

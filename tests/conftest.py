@@ -22,8 +22,10 @@ isolate(os.environ)
 @pytest.fixture(autouse=True)
 def private_state(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     for name in list(os.environ):
-        if name.startswith("CLAUDE_CODE_") or name in ("AGENVO_AS", "AGENVO_TOKEN", "NO_COLOR"):
+        own = name in ("AGENVO_AS", "AGENVO_RUN", "AGENVO_TOKEN", "NO_COLOR")
+        if own or name.startswith(("CLAUDE", "CODEX_", "GEMINI_")):
             monkeypatch.delenv(name)
 
 

@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from agenvo.cursor import Cursor
 from support import (
     COMMAND,
     TESTS,
@@ -21,7 +22,6 @@ from support import (
 )
 
 from agenvo import Room
-from agenvo.cursor import Cursor
 from agenvo.doors.hook import NUDGE
 from agenvo.doors.hook.wake import MAX_WAKES
 

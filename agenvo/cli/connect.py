@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 
-from ..cursor import Cursor
+from ..clients import NAMES, dialect
+from ..clients.connection import Connection
 from ..doors.connect import apply, plan, shareable
-from ..doors.connect.clients import CLIENTS, NAME_VARIABLE, Connection
-from ..errors import harmless
+from ..errors import StoreError, harmless, report
+from ..inbox import Inbox
+from ..inbox.brake import MAX_TURNS
 from .output import write
 from .parser import Parser, open_room
 
@@ -25,30 +27,35 @@ def run(arguments: list[str]) -> int:
         "Set up the skill, hooks and MCP server for one client, in the current directory.",
         _EXAMPLES,
     )
-    parser.value("client", choices=tuple(CLIENTS), help="the agent client")
+    parser.value("client", choices=NAMES, help="the agent client")
     parser.value("room", kind=str, nargs="?", metavar="ROOM", help="a directory or a URI")
     parser.speaker(required=False)
     parser.value("--cursor", kind=str, metavar="FILE", help="in place of the one that doors share")
+    parser.flag("--from-start", help="give a new name the room's whole history")
+    parser.count("--max-turns", MAX_TURNS, "turns that the agent may take unattended", least=1)
     parser.seconds("--wait", 0, "how long the agent waits for a message when it stops")
     parser.value("--audit", kind=str, metavar="ROOM", help="record the agent's doings there")
     parser.flag("--no-wake", help="leave an idle agent asleep")
     parser.flag("--dry-run", help="show the changes without making them")
     parser.flag("--remove", help="take out what connect put in")
     args = parser.parse(arguments)
-    connection = None
+    connection = inbox = None
     lines = []
     if not args.remove:
         if args.room is None or args.speaker is None:
             parser.error("ROOM and --as are required, unless --remove is given")
         room = open_room(args.room)
-        cursor = Cursor(room, args.speaker, args.cursor)
+        inbox = Inbox(room, args.speaker, args.cursor, from_start=args.from_start)
         connection = Connection(
-            shareable(args.room, room.name),
-            args.speaker,
-            args.cursor and cursor.path,
-            args.audit and shareable(args.audit, open_room(args.audit).name),
-            args.wait,
-            not args.no_wake,
+            client=args.client,
+            room=shareable(args.room, room.name),
+            speaker=args.speaker,
+            cursor=args.cursor and inbox.cursor.path,
+            from_start=args.from_start,
+            audit=args.audit and shareable(args.audit, open_room(args.audit).name),
+            wait=args.wait,
+            wake=not args.no_wake,
+            max_turns=args.max_turns,
         )
     changes = plan(os.getcwd(), args.client, connection)
     for name, data in changes.items():
@@ -58,12 +65,24 @@ def run(arguments: list[str]) -> int:
             lines += _difference(name, data)
     if not args.dry_run:
         apply(os.getcwd(), changes)
+        if inbox:
+            _open(inbox)
     lines = lines or ["nothing to change"]
     if connection:
-        lines.append(f"\n{CLIENTS[args.client].trust}")
-        lines.append(f"To start a second one under another name, set {NAME_VARIABLE}=NAME.")
+        lines.append(f"\n{dialect(args.client).TRUST}")
+        lines.append('For a second agent here, start another and tell it "join agenvo as NAME".')
     write(harmless("\n".join([*lines, ""]), keep="\n\t").encode())
     return 0
+
+
+def _open(inbox: Inbox) -> None:
+    """From now on the name is known to senders, and all that is said is kept for it."""
+    try:
+        with inbox as state:
+            state.hosted = True
+        inbox.open()
+    except StoreError as error:
+        report(f"{error} (the agent will start from when it first reaches the room)")
 
 
 def _difference(name: str, data: bytes) -> list[str]:

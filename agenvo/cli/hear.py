@@ -1,28 +1,31 @@
-"""agenvo hear: prints messages, and moves the cursor past those that were written."""
+"""agenvo hear."""
 
 from __future__ import annotations
 
 import os
 
 from ..errors import report
+from ..listener import FOR_EVER
 from ..query import Query
-from .output import ended, for_terminal, reader_gone, write_some
+from .output import for_terminal, reader_gone, write
 from .parser import Parser, open_room
+from .printer import Printer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import argparse
     from collections.abc import Callable
 
-    from ..cursor import Cursor
     from ..message import Message
+    from ..room import Room
 
-_BATCH_BYTES = 1 << 16
 _EXAMPLES = """\
   agenvo hear ./room --as reviewer --after "$cursor"
   agenvo hear ./room --as reviewer --cursor reviewer.cursor --wait 60
+  agenvo hear ./room --as reviewer --inbox --wait 60
   agenvo hear ./room --all --last 20 --follow --format text
 """
+_NOT_WITH_INBOX = ("after", "follow", "last", "before", "id", "senders", "grep", "all", "format")
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
@@ -36,6 +39,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.speaker(required=False)
     parser.value("--after", metavar="ID", help="only messages after this id, your cursor")
     parser.value("--cursor", kind=str, metavar="FILE", help="keep the cursor in this file")
+    parser.flag("--inbox", help="for an agent: the next page of the inbox that its hooks use")
     parser.seconds("--wait", None, "wait this long for a message")
     parser.flag("--follow", help="print messages as they come, until interrupted")
     parser.value("--limit", kind=int, metavar="N", help="only the oldest N")
@@ -55,20 +59,19 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     for other in ("after", "last", "id"):
         if args.cursor is not None and getattr(args, other) is not None:
             parser.error(f"--{other} would take --cursor past unheard messages; use one of them")
+    if args.inbox and any(
+        getattr(args, each) != parser.get_default(each) for each in _NOT_WITH_INBOX
+    ):
+        parser.error("--inbox goes only with --wait, --for-me, --limit and --cursor")
     return args
 
 
 def run(arguments: list[str]) -> int:
     args = _parse(arguments)
     room = open_room(args.room)
-    cursor = None
-    if args.cursor is not None:
-        from ..cursor import Cursor
-
-        cursor = Cursor(room, args.speaker, args.cursor)
     query = Query(
         args.speaker,
-        cursor.after if cursor else args.after,
+        args.after,
         before=args.before,
         id=args.id,
         limit=args.limit,
@@ -78,32 +81,58 @@ def run(arguments: list[str]) -> int:
         for_me=args.for_me,
         all=args.all,
     )
-    if query.limit and not args.follow:
-        query.limit += 1  # the extra one tells whether more wait
-    printer = _Printer(_renderer(args.format), cursor)
-
-    def idle() -> bool:
-        printer.flush()
-        return reader_gone()
-
-    count = 0
-    try:
-        try:
-            for message in room.listen(query, args.wait or 0, args.follow, idle):
-                if count == args.limit:
-                    printer.flush()
-                    report(f"more messages wait; hear again after {printer.last}")
-                    break
-                printer.add(message)
-                count += 1
-        finally:
-            printer.flush()
-    except BrokenPipeError:
-        if not args.follow:
-            raise
-    if not count and not room.exists():
+    heard = _page(room, args) if args.inbox else _stream(room, query, args)
+    if not heard and not room.exists():
         report(f"there is no room at {room.name} yet")
     return 0
+
+
+def _stream(room: Room, query: Query, args: argparse.Namespace) -> bool:
+    """Print messages in order. Return whether there were any."""
+    inbox = None
+    if args.cursor is not None:
+        from ..inbox import Inbox
+
+        inbox = Inbox(room, args.speaker, args.cursor)
+    with room.listen(query, FOR_EVER if args.follow else args.wait or 0) as listener:
+        printer = Printer(listener, _renderer(args.format), inbox, query)
+        try:
+            while True:
+                more = printer.print_new()
+                if more and not args.follow:
+                    report(f"more messages wait; hear again after {printer.last}")
+                if printer.count == query.limit or (printer.count and not args.follow):
+                    break
+                if not (inbox.wait(listener, reader_gone) if inbox else listener.wait(reader_gone)):
+                    break
+        except BrokenPipeError:
+            if not args.follow:
+                raise
+            return True
+    return bool(printer.count)
+
+
+def _page(room: Room, args: argparse.Namespace) -> bool:
+    """Print what a hook would give the model. Return whether there was anything."""
+    from ..inbox.page import Style
+    from ..inbox.registry import Registry
+    from ..inbox.seat import NOTHING, Seat, conversation_of_shell, lineage
+    from .seat import inbox_for
+
+    printed = []
+
+    def send(text: str, _: object) -> bool:
+        if text != NOTHING:
+            write(text.encode() + b"\n")
+            printed.append(text)
+        return True
+
+    path = args.cursor if args.cursor is not None else Registry(room.identity).path_of(args.speaker)
+    inbox = inbox_for(room, args.speaker, path, from_start=False)
+    style = Style("run this command again", limit=args.limit)
+    seat = Seat(inbox, lineage(), conversation_of_shell())
+    seat.hear(send, style, args.wait or 0, args.for_me, reader_gone)
+    return bool(printed)
 
 
 def _renderer(form: str | None) -> Callable[[Message], bytes]:
@@ -114,54 +143,3 @@ def _renderer(form: str | None) -> Callable[[Message], bytes]:
     if os.isatty(1):
         return lambda message: for_terminal(message.line)
     return lambda message: message.line
-
-
-class _Printer:
-    """Writes in batches. Under a cursor, it leaves out what another listener has delivered."""
-
-    def __init__(self, render: Callable[[Message], bytes], cursor: Cursor | None) -> None:
-        self._render = render
-        self._cursor = cursor
-        self._mine = cursor.after if cursor else ""
-        self._batch: list[tuple[str, bytes]] = []
-        self._size = 0
-        self._written = 0
-        self.last = ""
-
-    def add(self, message: Message) -> None:
-        data = self._render(message)
-        self._batch.append((message.id, data))
-        self._size += len(data)
-        if self._size >= _BATCH_BYTES:
-            self.flush()
-
-    def flush(self) -> None:
-        batch, self._batch, self._size = self._batch, [], 0
-        if not batch:
-            return
-        self.last = batch[-1][0]
-        if not self._cursor:
-            self._write(batch)
-            return
-        with self._cursor as cursor:
-            if cursor.after != self._mine:
-                batch = [entry for entry in batch if entry[0] > cursor.after]
-            try:
-                self._write(batch)
-            finally:
-                left, reached = self._written, ""
-                for message_id, data in batch:
-                    left -= len(data) + 1
-                    reached = message_id if left >= 0 else reached
-                if reached:
-                    cursor.save(reached)
-                    self._mine = reached
-
-    def _write(self, batch: list[tuple[str, bytes]]) -> None:
-        self._written = 0
-        for piece in ended(b"\n".join([entry[1] for entry in batch])) if batch else ():
-            rest = memoryview(piece)
-            while rest:
-                count = write_some(rest)
-                self._written += count
-                rest = rest[count:]

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import argparse
+import os
 
-from ..doors.hook import MAX_BLOCKS, STOPS, Event, Hook
+from ..clients import NAMES, client_of, dialect
+from ..clients.client import PROMPT, STOP, Client, Event
+from ..doors.hook import Hook, answer_under_runner
 from ..errors import AgenvoError, InputError, report
+from ..inbox.brake import MAX_TURNS
+from ..message import compact, load
 from .output import write
 from .parser import Parser, open_room
-from .seat import add_seat, speaker_of, take_seat
+from .seat import add_seat, own_speaker, runner_above, take_seat
 
 _LARGEST_EVENT = 64 << 20
+_LOCK_SECONDS = 2
 
 
 def run(arguments: list[str]) -> int:
@@ -21,7 +27,7 @@ def run(arguments: list[str]) -> int:
         return 0
 
 
-def _run(arguments: list[str]) -> int:
+def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = Parser(
         "hook",
         "ROOM --as SPEAKER [options]",
@@ -29,38 +35,80 @@ def _run(arguments: list[str]) -> int:
         "agenvo connect sets this up.",
     )
     add_seat(parser)
+    parser.value("--client", choices=NAMES, help="whose events these are")
     parser.seconds("--wait", 0, "at a stop, wait this long for a message")
-    parser.seconds("--wake", 0, "after a stop, wake the agent if one comes within this time")
-    parser.count("--max-blocks", MAX_BLOCKS, "stops to block in a row")
+    parser.seconds("--wake", 0, "wake the agent if one comes within this time")
+    parser.flag("--waker", help="do nothing but that, as Claude Code's asyncRewake handler")
+    parser.count("--max-turns", MAX_TURNS, "turns that the agent may take unattended", least=1)
+    parser.count("--max-blocks", None, "stops to block in one turn")
     parser.value("--audit", kind=str, metavar="ROOM", help="record the agent's doings there")
-    parser.value("--waker", help=argparse.SUPPRESS)
-    args = parser.parse(arguments)
-    wait, wake = args.wait, args.wake
-    with open(0, "rb", closefd=False) as source:
-        data = source.read(_LARGEST_EVENT + 1)
-    if len(data) > _LARGEST_EVENT:
-        raise InputError("the event is over 64 MiB; messages wait for the next one")
-    event = Event(data)
+    parser.value("--stay", help=argparse.SUPPRESS)
+    return parser.parse(arguments)
 
+
+def _run(arguments: list[str]) -> int:
+    args = _parse(arguments)
+    if args.stay:
+        from ..doors.hook.wake import stay_and_wake
+
+        name, _, key = args.stay.partition(":")
+        stay_and_wake(take_seat(args), dialect(name), key, args.wake)
+        return 0
+    event, runner = _read_event(), runner_above()
     if args.audit:
         from ..doors.hook.audit import record
 
         try:
-            record(open_room(args.audit), speaker_of(args), event)
+            speaker = runner[1] if runner else own_speaker(args)
+            record(open_room(args.audit, hurried=True), speaker, event)
         except AgenvoError as error:
             report(f"not audited: {error}")
-    hook = Hook(*take_seat(args, patience=5), event)
-    if hook.silent:
-        return 0
-    if not (wake and event.name in STOPS):
-        hook.handle(write, wait, args.max_blocks)
-        return 0
-    from ..doors.hook.wake import leave_codex_waker, wake_claude, wake_codex
+    client = client_of(event, args.client)
+    wakes = args.waker or (args.wake and client.moment == STOP)
+    if runner:
+        answer_under_runner(take_seat(args, _LOCK_SECONDS), client)
+    elif wakes and client.WAKER_IN_BACKGROUND:
+        from ..doors.hook.wake import wake_in_background
 
-    if args.waker:
-        wake_codex(hook, wake, args.waker)
-    elif event.from_claude:
-        return wake_claude(hook, wake)
-    elif not hook.handle(write, wait, args.max_blocks) and event.from_codex:
-        leave_codex_waker(hook, arguments)
+        return wake_in_background(take_seat(args), client, args.wake)
+    else:
+        _answer(args, client, arguments)
     return 0
+
+
+def _answer(args: argparse.Namespace, client: Client, arguments: list[str]) -> None:
+    try:
+        inbox = take_seat(args, _LOCK_SECONDS, hurried=True)
+    except AgenvoError as error:
+        if client.moment == PROMPT:
+            write(compact(client.notice(f"agenvo: no messages can be delivered: {error}")) + b"\n")
+        raise
+    hook = Hook(
+        inbox, client, write, wait=args.wait, max_blocks=args.max_blocks, max_turns=args.max_turns
+    )
+    hook.answer()
+    session = hook.session
+    if args.wake and client.WAKER_LEFT_BEHIND and session and not session.headless:
+        from ..doors.hook.wake import leave_waker
+
+        # Its time runs from the last stop. One from the prompt on sees a turn fail.
+        if client.moment == STOP or (client.moment == PROMPT and not session.wakeable()):
+            leave_waker(session, arguments)
+
+
+def _read_event() -> Event:
+    """Read one JSON value, without waiting for the client to close the pipe after it."""
+    data = bytearray()
+    while True:
+        data += (chunk := os.read(0, 1 << 20))
+        if len(data) > _LARGEST_EVENT:
+            raise InputError("the event is over 64 MiB; messages wait for the next one")
+        if not chunk or chunk.rstrip().endswith(b"}"):
+            try:
+                return Event(load(bytes(data)))
+            except InputError:
+                raise
+            except ValueError as error:
+                if not chunk:
+                    problem = f"a hook reads one JSON event on stdin, but got: {error}"
+                    raise InputError(problem) from None

@@ -13,10 +13,10 @@ def run(arguments: list[str]) -> int:
     parser = Parser(
         "mcp",
         "ROOM --as SPEAKER [options]",
-        "Serve the tools say, hear and who to an MCP client, on stdin and stdout.",
+        "Serve the tools say, hear, who and join to an MCP client, on stdin and stdout.",
     )
     add_seat(parser)
-    tools = Tools(*take_seat(parser.parse(arguments)))
+    tools = Tools(take_seat(parser.parse(arguments)))
     with open(0, "rb", closefd=False) as source:
         Server(tools, write).serve(source)
     return 0

@@ -99,11 +99,12 @@ class Parser(argparse.ArgumentParser):
         if repeat:
             self._repeatable.append(action)
 
-    def count(self, name: str, default: int, help: str, least: int = 0) -> None:
+    def count(self, name: str, default: int | None, help: str, least: int = 0) -> None:
         def kind(argument: str) -> int | None:
             return check_count(int(argument), "it", least)
 
-        self.value(name, kind=kind, default=default, metavar="N", help=f"{help} ({default})")
+        help += "" if default is None else f" ({default})"
+        self.value(name, kind=kind, default=default, metavar="N", help=help)
 
     def seconds(self, name: str, default: float | None, help: str) -> None:
         def kind(argument: str) -> float:
@@ -165,10 +166,10 @@ def _looks_like_option(argument: str) -> bool:
     return argument[:1] == "-" and one_word and argument.lstrip("-")[:1].isalpha()
 
 
-def open_room(location: str) -> Room:
+def open_room(location: str, hurried: bool = False) -> Room:
     if "://" in location and not location.startswith(("file:", "fs:")):
         import signal
 
         # Python's own handler would wait until OpenDAL's request has ended.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    return Room(location)
+    return Room(location, hurried=hurried)

@@ -6,9 +6,11 @@ import shutil
 
 from ..doors.runner import Runner
 from ..errors import InputError
-from .parser import Parser
+from ..inbox import Inbox
+from ..inbox.brake import MAX_TURNS
+from .parser import Parser, open_room
 from .say import read_text
-from .seat import add_seat, take_seat
+from .seat import add_seat, own_speaker
 
 _EXAMPLES = """\
   agenvo run ./room --as reviewer --prompt reviewer.md -- claude -p
@@ -17,11 +19,15 @@ _EXAMPLES = """\
 
 
 def run(arguments: list[str]) -> int:
+    if arguments and arguments[0].startswith("--keep="):  # the runner starts us so for each turn
+        from ..doors.runner.keeper import keep
+
+        return keep(int(arguments[0].partition("=")[2]), arguments[1:])
     parser = Parser(
         "run",
         "ROOM --as SPEAKER [options] -- COMMAND...",
         "Wait for a message that calls on the speaker, pipe the new messages to COMMAND,\n"
-        "and say what it prints as one reply. No output means no reply.",
+        "and say what it prints as one reply to those who asked. No output means no reply.",
         _EXAMPLES,
     )
     add_seat(parser)
@@ -29,7 +35,7 @@ def run(arguments: list[str]) -> int:
     parser.flag("--once", help="take at most one turn, without waiting")
     parser.value("--prompt", kind=str, metavar="FILE", help="a role, put before the messages")
     parser.count("--context", 0, "earlier messages to add")
-    parser.count("--max-turns", 20, "turns to take before ending", least=1)
+    parser.count("--max-turns", MAX_TURNS, "turns to take before ending", least=1)
     parser.count("--retries", 2, "further tries when the command fails")
     parser.seconds("--timeout", 1800, "how long one try may take")
     args = parser.parse(arguments)
@@ -39,8 +45,8 @@ def run(arguments: list[str]) -> int:
     if not program:
         raise InputError(f"there is no program {args.command[0]!r}; check its name and PATH")
     role = "" if args.prompt is None else read_text(args.prompt).strip()
-    seat = take_seat(args, patience=1 if args.once else float("inf"))
+    inbox = Inbox(open_room(args.room), own_speaker(args), args.cursor, from_start=args.from_start)
     command = [program, *args.command[1:]]
-    runner = Runner(*seat, command, role, args.context, args.timeout, args.retries)
+    runner = Runner(inbox, command, role, args.context, args.timeout, args.retries)
     runner.run(args.max_turns, args.once)
     return 0

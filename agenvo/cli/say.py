@@ -6,8 +6,8 @@ import json
 import os
 import sys
 
-from ..errors import InputError, StoreError, shown
-from ..message import MAX_BYTES, TOO_LARGE
+from ..errors import InputError, StoreError, report, shown
+from ..message import MAX_BYTES, TOO_LARGE, Draft
 from .output import write_json
 from .parser import Parser, not_text, open_room, text
 
@@ -51,13 +51,17 @@ def run(arguments: list[str]) -> int:
     sources += args.body
     sources += [("file", path) for path in args.file + ["-"] * args.stdin]
     room = open_room(args.room)
-    message = room.say(
-        args.speaker, _gather(sources), to=args.to, reply_to=args.reply_to, fyi=args.fyi
-    )
+    draft = Draft(args.speaker, _gather(sources), args.to, args.reply_to, args.fyi)
+    message = room.publish(draft)
     try:
         write_json(message.id.encode() if args.quiet else message.line)
     except (StoreError, BrokenPipeError):
         raise StoreError(f"stored {message.id} but could not print it; don't resend") from None
+    if args.to:
+        from ..inbox.addressing import warnings
+
+        for line in warnings(room, draft.above, message):
+            report(line)
     return 0
 
 

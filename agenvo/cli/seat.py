@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import os
 
-from ..cursor import Cursor
+from ..clients import RUNNER_VARIABLE
+from ..inbox import Inbox
 from .parser import open_room, text
 
 TYPE_CHECKING = False
@@ -20,12 +22,34 @@ def add_seat(parser: Parser) -> None:
     parser.speaker()
     parser.value("--as-env", metavar="VARIABLE", help="take the name from this, when it is set")
     parser.value("--cursor", kind=str, metavar="FILE", help="in place of the one that doors share")
+    parser.flag("--from-start", help="give a new name the room's whole history")
 
 
-def speaker_of(args: argparse.Namespace) -> str:
+def runner_above() -> tuple[str, str, str] | None:
+    """Return the room, the name and the cursor of the runner whose command we are part of."""
+    try:
+        room, speaker, path = map(str, json.loads(os.environ[RUNNER_VARIABLE]))
+    except (KeyError, ValueError, TypeError):
+        return None
+    return room, speaker, path
+
+
+def own_speaker(args: argparse.Namespace) -> str:
     return text(os.environ.get(args.as_env, "") if args.as_env else "") or str(args.speaker)
 
 
-def take_seat(args: argparse.Namespace, patience: float = 10) -> tuple[Room, str, Cursor]:
-    room, speaker = open_room(args.room), speaker_of(args)
-    return room, speaker, Cursor(room, speaker, args.cursor, patience)
+def take_seat(args: argparse.Namespace, patience: float = 10, hurried: bool = False) -> Inbox:
+    """Return a door's inbox. Under a runner, that is the runner's, whatever the project says."""
+    room = open_room(args.room, hurried)
+    if runner := runner_above():
+        return inbox_for(room, runner[1], None, args.from_start, patience)
+    return inbox_for(room, own_speaker(args), args.cursor, args.from_start, patience)
+
+
+def inbox_for(
+    room: Room, speaker: str, path: str | None, from_start: bool, patience: float = 10
+) -> Inbox:
+    runner = runner_above()
+    if path is None and runner and runner[:2] == (room.identity, speaker):
+        path = runner[2]
+    return Inbox(room, speaker, path, from_start=from_start, patience=patience)

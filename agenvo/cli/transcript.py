@@ -10,7 +10,7 @@ from ..errors import harmless
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..message import Message
-    from ..room import Activity
+    from ..views.roster import Activity
 
 _COLOURS = (31, 32, 33, 34, 35, 36)
 

@@ -49,10 +49,14 @@ if TYPE_CHECKING:
         def age(self, name: str) -> float:
             """Seconds since the file was last written to."""
 
+        def revision(self) -> str:
+            """Text that changes when older messages may have been added or deleted; '' if
+            that can't be told just now. It serves views, and never decides what is heard."""
+
         def watch(self) -> Watch: ...
 
 
-def open_store(location: str) -> Store:
+def open_store(location: str, hurried: bool = False) -> Store:
     """Return the store for a path or a URI, without touching it."""
     if not location or "\0" in location:
         raise InputError("the room is empty or holds a NUL; give a directory or a URI")
@@ -63,7 +67,7 @@ def open_store(location: str) -> Store:
         if not uri.is_local:
             from .objects import ObjectStore
 
-            return ObjectStore(uri)
+            return ObjectStore(uri, hurried)
         location = uri.directory()
     from .local import LocalStore
 

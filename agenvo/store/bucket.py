@@ -17,14 +17,16 @@ T = TypeVar("T")
 SCHEMES = ("s3", "gcs", "azblob", "oss", "cos")
 TIMEOUT_SECONDS = 5.0
 PATIENCE_SECONDS = 12.0
+_HURRIED_SECONDS = 0.3
 _PAUSES = (0.0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 _SLOWEST_UPLOAD = 100_000  # bytes a second
 _FLEETING = ("memory", "dashmap", "moka", "mini-moka", "memcached")
 
 
 class Bucket:
-    def __init__(self, uri: Uri) -> None:
+    def __init__(self, uri: Uri, hurried: bool = False) -> None:
         self._uri = uri
+        self._patience = _HURRIED_SECONDS if hurried else PATIENCE_SECONDS
         if uri.scheme in _FLEETING:
             raise InputError(
                 f"a {uri.scheme} room would vanish with the command; use a directory or s3://"
@@ -143,7 +145,7 @@ class Bucket:
                     return None
                 passing = kind == "Conflict" or "(temporary)" in str(error)[:40]
                 pause = next(pauses, None)
-                if not passing or pause is None or time.monotonic() - began > PATIENCE_SECONDS:
+                if not passing or pause is None or time.monotonic() - began > self._patience:
                     raise self._explain(error, passing) from None
             time.sleep(pause * random.uniform(0.5, 1.5))
 

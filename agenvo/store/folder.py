@@ -60,6 +60,10 @@ class Folder:
         now = self.stat()
         return f"{now.st_ino:x}-{now.st_mtime_ns:x}-{now.st_ctime_ns:x}-{now.st_size:x}"
 
+    def tick(self) -> float:
+        """Return a time in seconds within which the file system's clock is sure to move."""
+        return 0.05 if self.stat().st_mtime_ns % 1_000_000_000 else 2.05
+
     def settled_stamp(self, scratch: Folder) -> str:
         """Return the stamp if the file system's clock is past it, so that any change alters it.
 

@@ -127,6 +127,14 @@ class LocalStore:
         except OSError:
             return 0
 
+    def revision(self) -> str:
+        try:
+            with Folder(self.name) as room:
+                stamp = room.stamp()
+                return stamp if time.time() - room.stat().st_mtime > room.tick() else ""
+        except OSError:
+            return ""
+
     def watch(self) -> Watch:
         from .watch import DirectoryWatch
 

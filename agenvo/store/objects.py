@@ -22,10 +22,10 @@ _FIRST_POLL, _LAST_POLL = 0.05, 2.0
 
 
 class ObjectStore:
-    def __init__(self, uri: Uri) -> None:
+    def __init__(self, uri: Uri, hurried: bool = False) -> None:
         self.name = uri.shown
         self._server = uri.endpoint() or uri.options.get("account_name", "")
-        self._bucket = Bucket(uri)
+        self._bucket = Bucket(uri, hurried)
         self._claims = Claims(self._bucket)
         self._sizes: dict[str, int] = {}  # of the listed objects that are not small
         self._missing = False
@@ -98,6 +98,9 @@ class ObjectStore:
 
     def age(self, name: str) -> float:
         return float("inf")  # an object appears whole or not at all
+
+    def revision(self) -> str:
+        return str(time.time() // 60)  # only a whole listing can tell, so allow one a minute
 
     def watch(self) -> _Backoff:
         return _Backoff()

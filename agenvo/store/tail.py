@@ -66,7 +66,7 @@ class Lister:
             seen = self._seen
             if stamp != seen[0]:
                 seen = self._seen = stamp, began
-            tick = 0.05 if room.stat().st_mtime_ns % 1_000_000_000 else 2.05
+            tick = room.tick()
             listing = room.names()
             # A mistyped path may be any crowded directory, and must be left as it is.
             self._large = len(listing) > SMALL and any(map(is_name, listing))

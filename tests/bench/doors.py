@@ -9,13 +9,13 @@ import time
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 
+from agenvo.cursor import Cursor
 from live import beside_native
 from support import TESTS, Running, actor
 from timing import OURS, WORK, command, peak_megabytes, race, room_of, row, spread
 from web import Served, chromium
 
 from agenvo import Room
-from agenvo.cursor import Cursor
 
 
 def caught_up(count, speaker):

@@ -1,15 +1,21 @@
 """A scripted model behind the three vendors' streaming APIs, on loopback."""
 
 import json
+import os
 import threading
+import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+OURS = ("say", "hear", "who", "join")
+FAIL = object()  # a step: the API refuses the request
 
 
 def anthropic(number, step):
     if isinstance(step, str):
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": step}
     else:
-        name = step[0] if step[0][0].isupper() else f"mcp__agenvo__{step[0]}"
+        name = f"mcp__agenvo__{step[0]}" if step[0] in OURS else step[0]
         block = {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(step[1])}
     usage = {"input_tokens": 1, "output_tokens": 1}
@@ -30,8 +36,11 @@ def openai(number, step):
         item = {"type": "message", "role": "assistant"}
         item["content"] = [{"type": "output_text", "text": step}]
     else:
-        item = {"type": "function_call", "call_id": f"c{number}", "namespace": "mcp__agenvo"}
-        item.update(name=step[0], arguments=json.dumps(step[1]))
+        namespace, _, name = step[0].rpartition(".")
+        item = {"type": "function_call", "call_id": f"c{number}", "name": name}
+        item["arguments"] = json.dumps(step[1])
+        if namespace or name in OURS:
+            item["namespace"] = namespace or "mcp__agenvo"
     return [
         {"type": "response.output_item.done", "item": item},
         {"type": "response.completed", "response": {"id": f"r{number}"}},
@@ -42,7 +51,8 @@ def google(_, step):
     if isinstance(step, str):
         part = {"text": step}
     else:
-        part = {"functionCall": {"name": f"mcp_agenvo_{step[0]}", "args": step[1]}}
+        name = f"mcp_agenvo_{step[0]}" if step[0] in OURS else step[0]
+        part = {"functionCall": {"name": name, "args": step[1]}}
     return [
         {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
     ]
@@ -52,36 +62,56 @@ APIS = {"/v1/messages?": anthropic, "/v1/responses": openai, ":streamGenerateCon
 
 
 class Model(ThreadingHTTPServer):
-    """Each step of `script` is a text, a (tool, arguments), or a function that returns one."""
+    """Each step of `script` is a text, a (tool, arguments), FAIL, or a function that returns one.
+
+    When the script has run out, `usually(request)` gives the step.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
-        self.script, self.requests = [], []
+        self.script, self.requests, self.times = [], [], []
+        self.usually = lambda _: os.urandom(8).hex()  # Gemini CLI stops a model that repeats itself
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def answer(self, request):
         if not json.loads(request).get("tools"):
             return "aside"  # a client's own errand, such as naming the conversation
+        self.times.append(time.perf_counter())
+        step = self.script.pop(0) if self.script else self.usually(request)
         self.requests.append(request)
-        step = self.script.pop(0) if self.script else "finished"
         return step() if callable(step) else step
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        with suppress(ConnectionError):  # the turn was interrupted
+            self._answer(request)
+
+    def _answer(self, request):
         api = next((api for path, api in APIS.items() if path in self.path), None)
-        if not api:
+        if ":generateContent" in self.path:
+            summary = google(0, "<state_snapshot>a summary</state_snapshot>")[0]
+            self._json(200, summary)
+        elif not api:
             self.send_error(404)
-            return
-        step = self.server.answer(request)
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
+        elif (step := self.server.answer(request)) is FAIL:
+            error = {"type": "invalid_request_error", "message": "scripted failure", "code": 400}
+            self._json(400, {"type": "error", "error": error})
+        else:
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.end_headers()
+            for event in api(len(self.server.requests), step):
+                named = f"event: {event['type']}\n" if "type" in event else ""
+                self.wfile.write(f"{named}data: {json.dumps(event)}\n\n".encode())
+
+    def _json(self, status, value):
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
         self.end_headers()
-        for event in api(len(self.server.requests), step):
-            named = f"event: {event['type']}\n" if "type" in event else ""
-            self.wfile.write(f"{named}data: {json.dumps(event)}\n\n".encode())
+        self.wfile.write(json.dumps(value).encode())
 
     def log_message(self, *_):
         pass

@@ -6,25 +6,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from client import HEADLESS, Client
-from support import TESTS, eventually, everything
+from client import HEADLESS
+from support import COMMAND, TESTS, eventually, everything
 
 from agenvo import Room
 
 CLIENTS = list(HEADLESS)
-
-
-@pytest.fixture
-def start(tmp_path, room):
-    (project := tmp_path / "project").mkdir()
-
-    def connected(kind, *options):
-        client = Client(kind, tmp_path, project)
-        if options != (None,):
-            client.agenvo("connect", kind, room, "--as", kind, *options)
-        return client
-
-    return connected
 
 
 def after_saying(room, body, step):
@@ -45,7 +32,7 @@ def test_messages_reach_the_model_and_its_say_reaches_the_room(start, room, tmp_
     client.ask(
         after_saying(room, "AFTER-TOOL", ("say", {"body": "from the model"})),
         after_saying(room, "BY-HEAR", ("hear", {})),
-        after_saying(room, "AT-STOP @secret.txt " + "<é>&" * 3000, "done"),
+        after_saying(room, "AT-STOP @secret.txt " + "<é>&" * 400, "done"),
     )
     requests = client.model.requests
     assert len(requests) == 4 and "from the model" in everything(room)
@@ -74,8 +61,8 @@ def record(client, folder):
 
 
 @pytest.mark.parametrize("kind", CLIENTS)
-def test_loop_guard_ends_the_turn_and_the_next_one_gets_the_rest(start, room, kind):
-    client = start(kind)
+def test_limit_on_blocks_ends_the_turn_and_the_next_one_gets_the_rest(start, room, kind):
+    client = start(kind, *([] if kind == "claude" else ["--max-turns", 8]))
     client.ask(
         *(after_saying(room, f"ROUND-{number}-", f"answer {number}") for number in range(12))
     )
@@ -99,7 +86,7 @@ def test_subagent_uses_nothing_up_and_its_handover_is_audited(start, room, tmp_p
 
 
 def test_two_clients_in_one_project_talk(start, room):
-    author, reviewer = start("claude"), start("codex", "--wait", 15)
+    author, reviewer = start("claude", name="claude"), start("codex", "--wait", 15, name="codex")
     with ThreadPoolExecutor() as pool:
         review = pool.submit(reviewer.ask, "ready", ("say", {"body": "VERDICT", "to": ["claude"]}))
         eventually(lambda: reviewer.model.requests, 60)
@@ -113,7 +100,7 @@ def test_two_clients_in_one_project_talk(start, room):
 def test_second_agent_of_a_client_has_its_own_name(start, room, kind):
     client = start(kind)
     client.env["AGENVO_AS"] = "twin"
-    Room(room).say(kind, "FROM-THE-FIRST")
+    Room(room).say("w", "FROM-THE-FIRST")
     client.ask(("say", {"body": "hi"}))
     assert "FROM-THE-FIRST" in client.model.requests[0]
     assert Room(room).who()[0]["speaker"] == "twin"
@@ -121,9 +108,9 @@ def test_second_agent_of_a_client_has_its_own_name(start, room, kind):
 
 @pytest.mark.parametrize("kind", CLIENTS)
 def test_runner_drives_the_client_and_text_stays_text(start, room, kind):
-    client = start(kind, None)
+    client = start(kind, name=None)
     (client.project / "secret.txt").write_text("FILE-CONTENT")
-    Room(room).say("person", "/help QUESTION @secret.txt please")
+    Room(room).say("person", "/help QUESTION @secret.txt please", to=kind)
     client.model.script = ["the answer"]
     client.agenvo("run", room, "--as", kind, "--once", "--", *HEADLESS[kind])
     (request,) = client.model.requests
@@ -131,16 +118,31 @@ def test_runner_drives_the_client_and_text_stays_text(start, room, kind):
     assert everything(room)[1:] == ["the answer"]
 
 
-@pytest.mark.parametrize("kind", ["claude", "codex"])
-def test_idle_agent_is_woken(start, room, kind):
+@pytest.mark.parametrize("kind", CLIENTS)
+def test_call_longer_than_a_page_reaches_the_model_whole(start, room, kind):
     client = start(kind)
-    with client.terminal():
-        for turn, marker in enumerate(["WAKE-ONE", "WAKE-TWO"], 1):
-            eventually(
-                lambda: client.log.exists() and client.log.read_text().count('"Stop"') >= turn,  # noqa: B023
-                60,
-            )
-            time.sleep(2)
-            Room(room).say("person", marker)
-            eventually(lambda: marker in client.model.requests[-1], 60)  # noqa: B023
-        assert len(client.model.requests) == 3
+    words = [f"<é{number}w>" for number in range(1500)]
+    Room(room).say("person", " ".join(words))
+    client.ask()
+    request = client.model.requests[-1].replace("\\", "")
+    missing = [word for word in words if f"{word[2:-1]}u003e" not in request]
+    assert len(missing) < len(client.model.requests)  # a page may end inside a word
+
+
+@pytest.mark.parametrize("kind", CLIENTS)
+def test_connection_that_release_1_wrote_still_delivers_and_wakes(start, room, kind):
+    client = start(kind, name=None)
+    settings = json.loads((TESTS / "clients/release_1.json").read_text())[kind]
+    for name, text in settings.items():
+        (client.project / name).parent.mkdir(exist_ok=True)
+        for word, value in {"@PYTHON@": COMMAND[0], "@MAIN@": COMMAND[1], "@ROOM@": room}.items():
+            text = text.replace(word, str(value))
+        (client.project / name).write_text(text)
+    terminal = client.terminal()
+    terminal.ask(after_saying(room, "BY-HEAR", ("hear", {})), "done")
+    for marker in ("LATER-ONE", "LATER-TWO"):
+        Room(room).say("person", marker)
+        if kind == "gemini":
+            terminal.ask()
+        assert client.seen(marker).count("BY-HEAR") == 1
+        time.sleep(1)

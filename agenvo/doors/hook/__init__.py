@@ -1,133 +1,203 @@
-"""One hook for every event of Claude Code, Codex and Gemini CLI."""
+"""One hook for every event of every client."""
 
 from __future__ import annotations
 
-import os
+import time
 
-from ...errors import AgenvoError, InputError, report
-from ...message import compact, load
-from .. import RUNNER_VARIABLE
+from ...clients.client import OTHER, PROMPT, START, STOP, TOOL
+from ...errors import AgenvoError, Outage, report
+from ...inbox import brake, processes, turns
+from ...inbox.session import BUSY, IDLE, RUNNER
+from ...inbox.state import ASIDE, OFFERED, REMINDER, WAITING
+from ...message import compact
+from .attend import attend, follow, note_tool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
 
-    from ...briefing import Page
-    from ...cursor import Cursor
-    from ...room import Room
+    from ...clients.client import Client
+    from ...inbox import Inbox
+    from ...inbox.session import Session
+    from ...inbox.state import State
 
-PROMPTS = ("UserPromptSubmit", "BeforeAgent")
-TOOLS = ("PostToolUse", "PostToolUseFailure", "AfterTool")
-STOPS = ("Stop", "AfterAgent")
-MAX_BLOCKS = 8
-NUDGE = "[agenvo] A message in the room calls on you. If it is not shown here, call hear."
-
-
-class Event:
-    """What a client sends to a hook."""
-
-    def __init__(self, data: bytes) -> None:
-        try:
-            self.fields: dict[str, Any] = load(data)
-        except ValueError as error:
-            raise InputError(f"a hook reads one JSON event on stdin, but got: {error}") from None
-        self.name = self.text("hook_event_name") if isinstance(self.fields, dict) else ""
-        if not self.name:
-            raise InputError("the event on stdin has no hook_event_name; run this from a hook")
-        self.session = self.text("session_id")[:200]
-        self.in_subagent = bool(self.fields.get("agent_id"))
-        # Only stop events need this, and they tell the clients apart.
-        self.from_codex = "turn_id" in self.fields
-        self.from_claude = self.name == "Stop" and not self.from_codex
-
-    def text(self, key: str) -> str:
-        value = self.fields.get(key)
-        return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+_OUTAGE_SECONDS = 30  # for which tools are not held up by another try
+_SECOND = (
+    "agenvo: another session is {name} in the room, so this one gets no messages until that one "
+    'ends. To change that, tell this agent "take over in agenvo" or "join agenvo as NAME".'
+)
 
 
 class Hook:
-    def __init__(self, room: Room, speaker: str, cursor: Cursor, event: Event) -> None:
-        self.room, self.speaker, self.cursor, self.event = room, speaker, cursor, event
+    """Answers one event. `wait` and `max_blocks` bear on a stop."""
 
-    @property
-    def silent(self) -> bool:
-        """A subagent would use up its parent's messages, and a runner has handed them over."""
-        return self.event.in_subagent or os.environ.get(RUNNER_VARIABLE) == self.cursor.path
+    def __init__(
+        self,
+        inbox: Inbox,
+        client: Client,
+        write: Callable[[bytes], None],
+        *,
+        wait: float = 0,
+        max_blocks: int | None = None,
+        max_turns: int = brake.MAX_TURNS,
+    ) -> None:
+        self.inbox, self._client, self._write = inbox, client, write
+        self._wait, self._max_blocks, self._max_turns = wait, max_blocks, max_turns
+        self.session: Session | None = None
+        self._key = ""
+        self._notices: list[str] = []
+        self._holds = self._joined_turn = self._reminded = False
+        self._answered = self._delivered = False
 
-    def handle(self, write: Callable[[bytes], None], wait: float, max_blocks: int) -> bool:
-        """Answer the event. Return whether a stop was blocked."""
-        name = self.event.name
-        if name in STOPS:
-            return self._stop(write, wait, max_blocks)
-        if name not in ("SessionStart", "SessionEnd", *PROMPTS, *TOOLS):
-            return False
-        with self.cursor as cursor:
-            if name in ("SessionEnd", "UserPromptSubmit"):
-                self._awake()
-            if name != "SessionEnd" and (page := self._page("they follow at your next step")):
-                context = {"hookEventName": name, "additionalContext": page.text}
-                write(compact({"hookSpecificOutput": context}) + b"\n")
-                cursor.save(page.last)
-        return False
+    def answer(self) -> None:
+        client = self._client
+        self.inbox, session = attend(self.inbox, client, self._follow)
+        self.session = session
+        if session is None or client.moment == OTHER or client.in_subagent(session):
+            return
+        try:
+            if client.moment == START:
+                self.inbox.open()
+            elif client.moment == STOP:
+                self._stop(session)
+            elif client.moment in (PROMPT, TOOL) and client.takes_context():
+                self._step(session)
+        except AgenvoError as error:
+            if self._answered:
+                raise
+            report(str(error))
+            if client.moment == PROMPT:
+                self._notices.append(f"agenvo: no messages can be delivered: {error}")
+            if isinstance(error, Outage):
+                with self.inbox as state:
+                    state.outage_at = time.time()
+        if self._notices and not self._answered:
+            self._send({})
 
-    def first_call(self, wait: float = 0, stop: Callable[[], bool] | None = None) -> str:
-        """Return the id of the first unheard message that calls on the speaker, or ''."""
-        calls = self.room.hear(
-            self.speaker, self.cursor.after, for_me=True, limit=1, wait=wait, stop=stop
+    def _follow(self, state: State, session: Session) -> None:
+        client, self._key = self._client, session.key
+        self._joined_turn = session.phase == BUSY and session.turn == client.turn
+        follow(state, session, client)
+        self._holds = state.holds(session.key)
+        if self._holds:
+            state.max_turns = self._max_turns
+        shows = client.moment in (START, PROMPT, TOOL, STOP) and not client.in_subagent(session)
+        if shows and session.present() and self._holds == session.told_second:
+            session.told_second, name = not self._holds, repr(self.inbox.speaker[:80])
+            freed = f"agenvo: this session is now {name} in the room, and gets its messages."
+            self._notices.append(freed if self._holds else _SECOND.format(name=name))
+
+    def _step(self, session: Session) -> None:
+        """Deliver along with a prompt, or a tool's result."""
+        prompt = self._client.moment == PROMPT
+        if not prompt and time.time() - self.inbox.cursor.look().outage_at < _OUTAGE_SECONDS:
+            return
+        # Dropping a prompt skips its stop, so some other event must arm the waker.
+        droppable = prompt and session.rearms and self._client.only_nudge()
+
+        def due(state: State) -> bool:
+            if droppable:
+                return bool(state.calls())
+            if prompt:
+                return self._reminded or any(entry.stage != OFFERED for entry in state.entries)
+            # Talk among others is not worth a page of its own.
+            stages = [entry.stage for entry in state.entries if entry.kind != ASIDE]
+            return WAITING in stages or (
+                set(stages) - {OFFERED} != set() and not state.fresh_loans()
+            )
+
+        if self._holds:
+            self._remind(session)
+            self._serve(due)
+        if droppable and not self._delivered:
+            if not self._joined_turn:
+                self._rest()
+            self._send(self._client.refusal("agenvo: the model has had that message already."))
+
+    def _stop(self, session: Session) -> None:
+        """Keep the agent going if something calls on it."""
+
+        def due(state: State) -> bool:
+            waiting = [entry.kind for entry in state.entries if entry.stage == WAITING]
+            return bool(state.calls()) or (self._reminded and REMINDER in waiting)
+
+        limits = [(session.streak, self._client.stop_cap()), (session.blocks, self._max_blocks)]
+        try:
+            if self._holds and all(limit is None or count < limit for count, limit in limits):
+                self._remind(session)
+                if not self._serve(due) and self._wait:
+                    self._wait_at_stop(due)
+        finally:
+            if not self._delivered:
+                self._rest()
+
+    def _wait_at_stop(self, due: Callable[[State], bool]) -> None:
+        with self.inbox as state:
+            if (session := state.session(self._key)) and not session.wakeable():
+                session.waker = processes.own_name()  # so that senders know it will hear them
+        self._serve(due, self._wait)
+
+    def _rest(self) -> None:
+        with self.inbox as state:
+            if session := state.session(self._key):
+                session.phase, session.since = IDLE, time.time()
+                # Whatever makes it go on from here counts, as the client counts it.
+                session.streak += 1
+
+    def _remind(self, session: Session) -> None:
+        if not session.forgot:
+            return
+        self.inbox.open()
+        reminders = self.inbox.reminders()
+        with self.inbox as state:
+            if own := state.session(self._key):
+                state.drop(entry for entry in state.entries if entry.kind == REMINDER)
+                state.add(reminders)
+                own.forgot, self._reminded = False, True
+
+    def _serve(self, due: Callable[[State], bool], seconds: float = 0) -> bool:
+        def ours(state: State) -> bool:
+            return state.holds(self._key) and due(state)
+
+        def lost() -> bool:
+            return not self.inbox.cursor.look().holds(self._key)
+
+        return self.inbox.serve(ours, self._deliver, seconds, lost)
+
+    def _deliver(self, state: State) -> bool:
+        from ...inbox.page import Page, Style
+
+        moment = self._client.moment
+        if brake.holds(state):
+            self._notices += filter(None, [brake.trip(self.inbox, state)])
+            return True
+        reclaim = moment != TOOL or not state.fresh_loans()
+        page = Page(
+            self.inbox, state, Style("call hear, or they follow at your next step"), reclaim
         )
-        return "".join(message.id for message in calls)
+        page.forget_deleted()
+        greets = moment == PROMPT and self._reminded
+        if not (greets or (page and (moment != STOP or page.calls or self._reminded))):
+            return False
+        self._send(self._client.answer(page.text()))
+        self._delivered = True
+        page.lend()
+        turns.accept(state, page.token)
+        if moment == STOP and (session := state.session(self._key)):
+            session.blocks, session.streak = session.blocks + 1, session.streak + 1
+        return True
 
-    def _awake(self) -> None:
-        """Dismiss the waker. A prompt that is not our own nudge also renews its allowance."""
-        notes = self.cursor.notes
-        stale = ["waker"] + ["wakes"] * (NUDGE not in self.event.text("prompt"))
-        if any([notes.pop(key, None) for key in stale]):  # noqa: C419 - pop every one
-            self.cursor.save()
+    def _send(self, output: dict[str, object]) -> None:
+        if self._notices:
+            output.update(self._client.notice("\n".join(self._notices)))
+        self._answered = True
+        self._write(compact(output) + b"\n")
 
-    def _stop(self, write: Callable[[bytes], None], wait: float, max_blocks: int) -> bool:
-        cap = os.environ.get("CLAUDE_CODE_STOP_HOOK_BLOCK_CAP", "")
-        if self.event.from_claude:
-            # Past its cap Claude runs the hook but drops the reason, and the messages with it.
-            max_blocks = min(max_blocks, int(cap) if cap.isdecimal() and int(cap) else MAX_BLOCKS)
-        if wait and self._blocks_so_far() < max_blocks:
-            try:
-                self.first_call(wait)
-            except AgenvoError as error:
-                report(str(error))
-        with self.cursor as cursor:
-            blocks = self._blocks_so_far()
-            page = None
-            if blocks < max_blocks and self.first_call():
-                page = self._page("call hear, or they follow at your next step")
-            # Count before blocking, so that a full disk can't disarm the guard. Stops that other
-            # hooks block are counted too, as Claude counts them.
-            if page or blocks:
-                cursor.notes["blocks"] = [self.event.session, blocks + 1]
-                cursor.save()
-            elif cursor.notes.pop("blocks", None):
-                cursor.save()
-            if page:
-                write(compact({"decision": "block", "reason": page.text}) + b"\n")
-                cursor.save(page.last)
-            return bool(page)
 
-    def _blocks_so_far(self) -> int:
-        if self.event.fields.get("stop_hook_active") is not True:
-            return 0
-        session, count = self.cursor.notes.get("blocks", ("", 1))
-        return int(count) if session == self.event.session else 1
-
-    def _page(self, next_page: str) -> Page | None:
-        """Return the next page, if anything is unheard."""
-        unheard = self.room.hear(self.speaker, self.cursor.after)
-        first = next(unheard, None)
-        if first is None:
-            return None
-        from itertools import chain
-
-        from ...briefing import SMALL_PAGE, by_command, paginate
-
-        rest_of = by_command(self.room.name)
-        messages = chain([first], unheard)
-        return paginate(messages, self.speaker, SMALL_PAGE, rest_of, next_page=next_page)
+def answer_under_runner(inbox: Inbox, client: Client) -> None:
+    """The runner hands the messages over itself, and only needs to know what tools did."""
+    if client.moment == TOOL and inbox.cursor.look().sessions:
+        with inbox as state:
+            holder = state.holder()
+            by_parent = client.MARKS_SUBAGENTS and not client.in_subagent()
+            note_tool(state, client, holder is not None and holder.client == RUNNER, by_parent)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 
+from ...clients.client import Event
 from ...room import Room
-from . import TOOLS, Event
 
+_TOOLS = ("PostToolUse", "PostToolUseFailure", "AfterTool")
 _SUMMARY = 300
 _HANDOVER = 20_000
 _TELLING = ("command", "cmd", "file_path", "path", "pattern", "url", "query", "description")
@@ -26,14 +27,14 @@ def _describe(event: Event) -> str:
         return _shorten(f"end: session {event.session} {event.text('reason')}")
     if event.name == "SubagentStop":
         return f"handover from {subagent}: {event.text('last_assistant_message')[:_HANDOVER]}"
-    if event.name not in TOOLS:
+    if event.name not in _TOOLS:
         return ""
     given = event.fields.get("tool_input")
     if isinstance(given, dict):
         given = next((given[key] for key in _TELLING if key in given), given)
     summary = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
     failed = " failed" if event.name == "PostToolUseFailure" else ""
-    where = f" in {subagent}" if event.in_subagent else ""
+    where = f" in {subagent}" if event.fields.get("agent_id") else ""
     return _shorten(f"tool {event.text('tool_name')}{failed}{where}: {summary}")
 
 

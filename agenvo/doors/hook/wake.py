@@ -1,84 +1,127 @@
-"""Waking an idle agent when a message calls on it.
+"""Waking an idle session when a message calls on it.
 
-A waker only nudges. The nudge starts a turn, and that turn's hooks deliver, so a waker that
-outlives its session can't use up a message. The cursor's notes name the one waker that counts.
+A waker only nudges. The nudge starts a turn, and that turn's hooks deliver, so a waker can't use
+up a message. Each session names the one waker that counts, and a newer one replaces it. A second
+session's waker stays too, for when the name comes free.
 """
 
 from __future__ import annotations
 
-import os
-import shutil
-import subprocess
-import sys
 import time
 
-from ... import installation
+from ...clients.client import STOP
 from ...errors import StoreError
-from ...message import compact
-from . import NUDGE, Hook
+from ...inbox import brake, processes, turns
+from ...inbox.session import BUSY, FAILED, INTERRUPTED
+from .attend import attend
 
-MAX_WAKES = 10
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ...clients.client import Client
+    from ...inbox import Inbox
+    from ...inbox.session import Session
+    from ...inbox.state import State
 
-
-def wake_claude(hook: Hook, seconds: float) -> int:
-    """Run as an asyncRewake handler, whose status 2 starts a turn that carries its stderr."""
-    # `claude -p` is never idle, and would not exit until we did.
-    if os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk"):
-        return 0
-    if not _called(hook, seconds, _enlist(hook)):
-        return 0
-    print(NUDGE, file=sys.stderr, flush=True)
-    return 2
+_ANSWER_SECONDS = 15  # for a nudge to start its turn, before another is tried
+_RETRY_SECONDS = 2
 
 
-def leave_codex_waker(hook: Hook, arguments: list[str]) -> None:
-    """Codex has no background hooks, so leave a process behind that will queue a message."""
-    waker = subprocess.Popen(
-        [*installation.command(), "hook", f"--waker={_enlist(hook)}", *arguments],
-        stdin=subprocess.PIPE,
+class Waker:
+    def __init__(self, inbox: Inbox, client: type[Client], key: str, seconds: float) -> None:
+        self._inbox, self._client, self._key = inbox, client, key
+        self._deadline = time.time() + seconds
+        self._name = processes.own_name()
+        self._waiting_since = 0.0
+        self._real_phase = BUSY
+        self._woken: Session | None = None
+
+    def wake(self) -> bool:
+        """Wait until a nudge is due, and give it. Return False if none will be needed."""
+        self._woken = None
+        while not self._woken:
+            left = self._deadline - time.time()
+            if left <= 0 or self._dismissed():
+                return False
+            try:
+                self._inbox.serve(self._due, self._act, left, self._dismissed)
+            except StoreError:
+                time.sleep(_RETRY_SECONDS)  # the hooks tell the person of it
+        if not self._client.nudge(self._woken):
+            with self._inbox as state:
+                if (session := state.session(self._key)) and session.phase != BUSY:
+                    turns.break_off(state, session, FAILED)
+        return True
+
+    def _dismissed(self) -> bool:
+        session = self._inbox.cursor.look().session(self._key)
+        gone = session is None or session.waker != self._name or not session.present()
+        return gone or bool(session and session.alias)
+
+    def _due(self, state: State) -> bool:
+        session = state.session(self._key)
+        if not session or session.waker != self._name or not state.holds(self._key):
+            return False
+        if session.phase == BUSY:
+            self._waiting_since = (self._waiting_since or time.time()) if state.calls() else 0
+            waited = time.time() - self._waiting_since if self._waiting_since else 0
+            pending = any(entry.owed for entry in state.entries)
+            self._real_phase = self._client.real_phase(session, waited) if pending else BUSY
+            if self._real_phase in (FAILED, INTERRUPTED):
+                return True
+            if self._real_phase == BUSY:
+                return False
+        if not state.calls() or session.phase == INTERRUPTED or time.time() < session.not_before:
+            return False
+        if reason := brake.holds(state):
+            return reason != state.braked
+        return self._client.pace(session)
+
+    def _act(self, state: State) -> bool:
+        session = state.session(self._key)
+        assert session
+        if session.phase == BUSY and self._real_phase in (FAILED, INTERRUPTED):
+            turns.break_off(state, session, self._real_phase)
+        elif not brake.trip(self._inbox, state):
+            session.back_off(_ANSWER_SECONDS)
+            session.tries, self._woken = session.tries + 1, session
+        return bool(self._woken)
+
+
+def wake_in_background(inbox: Inbox, client: Client, seconds: float) -> int:
+    """Be the hook that the client runs in the background. Return its status."""
+    if client.headless():
+        return 0  # it is never idle, and would wait for us
+    name = processes.own_name()
+
+    def enlist(_: State, session: Session) -> None:
+        session.waker = name
+        session.rearms = session.rearms or client.moment != STOP
+
+    inbox, session = attend(inbox, client, enlist)
+    return 2 if session and Waker(inbox, type(client), session.key, seconds).wake() else 0
+
+
+def leave_waker(session: Session, arguments: list[str]) -> None:
+    """Start a process that runs `stay_and_wake`. `arguments` are this hook's own."""
+    import subprocess
+
+    from ... import installation
+
+    subprocess.Popen(
+        [*installation.command(), "hook", f"--stay={session.client}:{session.key}", *arguments],
+        stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
-    assert waker.stdin
-    with waker.stdin:
-        waker.stdin.write(compact({"hook_event_name": "Stop", "session_id": hook.event.session}))
 
 
-def wake_codex(hook: Hook, seconds: float, name: str) -> None:
-    codex = shutil.which("codex")
-    if not codex:
-        raise StoreError("codex is not on PATH, so it can't be woken")
-    if _called(hook, seconds, name):
-        queue = [codex, "queue", f"--thread={hook.event.session}", "--message", NUDGE]
-        subprocess.run(queue, stdin=subprocess.DEVNULL, timeout=60, check=False)
-
-
-def _enlist(hook: Hook) -> str:
-    with hook.cursor as cursor:
-        name = cursor.notes["waker"] = os.urandom(8).hex()
-        cursor.save()
-    return name
-
-
-def _called(hook: Hook, seconds: float, name: str) -> bool:
-    """Wait until a nudge is due, and count it. Return False if this waker is no longer needed."""
-    deadline = time.monotonic() + seconds
-
-    def dismissed() -> bool:
-        hook.cursor.read()
-        notes = hook.cursor.notes
-        return bool(notes.get("waker") != name or notes.get("wakes", 0) >= MAX_WAKES)
-
-    while not dismissed():
-        call = hook.first_call(max(0, deadline - time.monotonic()), dismissed)
-        if not call:
-            break
-        time.sleep(0.5)  # the ordinary stop hook runs beside us, and may be delivering it
-        with hook.cursor as cursor:
-            if not dismissed() and call > cursor.after:
-                del cursor.notes["waker"]
-                cursor.notes["wakes"] = cursor.notes.get("wakes", 0) + 1
-                cursor.save()
-                return True
-    return False
+def stay_and_wake(inbox: Inbox, client: type[Client], key: str, seconds: float) -> None:
+    if (session := inbox.cursor.look().session(key)) and session.alias:
+        inbox = inbox.of(session.alias)
+    with inbox as state:
+        if session := state.session(key):
+            session.waker, session.rearms = processes.own_name(), True
+    waker = Waker(inbox, client, key, seconds)
+    while waker.wake():
+        pass

@@ -9,13 +9,15 @@ from __future__ import annotations
 import json
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, BinaryIO
 
 from ... import __version__
 from ...errors import AgenvoError, report
 from ...message import MAX_BYTES, load
-from .tools import DEFINITIONS, Call, Tools
+from .definitions import DEFINITIONS
+from .tools import Call, Tools
 
 HANDSHAKES = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 STATELESS = "2026-07-28"
@@ -46,6 +48,7 @@ class Server:
         """Answer requests until the input ends."""
         worker = threading.Thread(target=self._work, daemon=True)
         worker.start()
+        self._queue.put(self._tools.open)
         while line := source.readline(_LONGEST_LINE):
             if len(line) == _LONGEST_LINE and not line.endswith(b"\n"):
                 while (line := source.readline(1 << 20)) and not line.endswith(b"\n"):
@@ -82,13 +85,17 @@ class Server:
             self._handle(value, self._send)
 
     def _batch(self, requests: list[Any]) -> None:
-        """Answer a batch in one piece. Its calls don't wait, and deliver when it is written."""
+        """Answer a batch in one piece. Its calls don't wait."""
         replies: list[Json] = []
-        with self._tools.batch():
-            for request in requests:
-                self._handle(request, replies.append, batched=True)
+        for request in requests:
+            self._handle(request, replies.append, batched=True)
+        try:
             if replies:
                 self._send(replies)
+        except (AgenvoError, OSError) as error:
+            report(str(error))
+            for reply in replies:
+                self._tools.take_back(reply["id"])
 
     def _handle(self, request: Any, reply: Reply, batched: bool = False) -> None:
         key = request.get("id") if isinstance(request, dict) else None
@@ -151,7 +158,7 @@ class Server:
                 raise _Refusal(-32602, f"_meta lacks {_META}protocolVersion")
             return {"supportedVersions": [STATELESS], **about, **fresh}
         if method == "tools/list":
-            return {"tools": list(DEFINITIONS.values()), **(fresh if stateless else {})}
+            return {"tools": self._tools.offered_to(self._client), **(fresh if stateless else {})}
         if method == "ping":
             return {}
         raise _Refusal(-32601, f"unknown method {method[:80]!r}")
@@ -161,6 +168,9 @@ class Server:
         arguments = {} if arguments is None else arguments
         if not isinstance(name, str) or name not in DEFINITIONS:
             raise _Refusal(-32602, f"unknown tool; use one of {', '.join(DEFINITIONS)}")
+        if isinstance(arguments, str):  # some clients pass on the model's JSON as it came
+            with suppress(ValueError):
+                arguments = load(arguments.encode() or b"{}")
         if not isinstance(arguments, dict):
             raise _Refusal(-32602, "arguments must be an object")
         if batched:
@@ -170,7 +180,9 @@ class Server:
             # Text alone: given structured content too, some clients show the model only that.
             answer({"content": [{"type": "text", "text": text}], "isError": failed})
 
-        call = self._calls[key] = Call(key, name, arguments, self._client, send)
+        meta = params.get("_meta")
+        conversation = str(meta.get("sessionId", "")) if isinstance(meta, dict) else ""
+        call = self._calls[key] = Call(key, name, arguments, self._client, conversation, send)
 
         def job() -> None:
             try:

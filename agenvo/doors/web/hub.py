@@ -117,7 +117,7 @@ class Hub:
         batch: list[Message] = []
         size = 0
         try:
-            for message in self._room.listen(query):
+            for message in self._room.listen(query).poll():
                 batch.append(message)
                 size += len(message.line)
                 if size >= _BATCH_BYTES:

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ...errors import InputError
-from ...message import load
+from ..errors import InputError
+from ..message import load
+from .connection import OUR_HOOK, Handlers
 
 _BEGIN, _END = "# agenvo connect: begin", "# agenvo connect: end"
 _BLOCK = re.compile(rf"(?:\r?\n)?{_BEGIN}.*?{_END}(?:\r?\n)?", re.DOTALL)
@@ -28,6 +29,10 @@ class Project:
         self.changes: dict[str, bytes | None] = {}
 
     def read(self, name: str) -> bytes | None:
+        """Return a file as it would be after the changes so far."""
+        return self.changes[name] if name in self.changes else self._stored(name)
+
+    def _stored(self, name: str) -> bytes | None:
         try:
             with open(os.path.join(self._root, name), "rb") as file:
                 return file.read()
@@ -37,8 +42,9 @@ class Project:
             raise InputError(f"can't read {name}: {error.strerror}; nothing was changed") from None
 
     def put(self, name: str, data: bytes | None) -> None:
-        if data != self.read(name):
-            self.changes[name] = data
+        self.changes[name] = data
+        if data == self._stored(name):
+            del self.changes[name]
 
     def _put_or_drop(self, name: str, data: bytes, empty: bool) -> None:
         linked = os.path.islink(os.path.join(self._root, name))
@@ -65,6 +71,26 @@ class Project:
             text = (text + "\n").replace("\n", "\r\n" if b"\r\n" in data else "\n")
             self._put_or_drop(name, text.encode(errors="backslashreplace"), not settings)
 
+    def set_hooks(self, name: str, wanted: Handlers) -> None:
+        """Make these our hooks in a settings file."""
+        with self.json(name) as settings:
+            _set_hooks(settings, wanted)
+
+    def has_hooks(self, name: str) -> bool:
+        return bool(OUR_HOOK.search((self.read(name) or b"").decode(errors="replace")))
+
+    def set_server(self, name: str, server: dict[str, Any] | None) -> None:
+        with self.json(name) as settings:
+            _set_entry(settings, "mcpServers", "agenvo", server)
+
+    def set_member(self, name: str, section: str, key: str, member: str, wanted: bool) -> None:
+        """Put `member` in the list `settings[section][key]`, or take it out."""
+        with self.json(name) as settings:
+            members = settings.get(section, {}).get(key, [])
+            if wanted != (member in members):
+                others = [each for each in members if each != member]
+                _set_entry(settings, section, key, [*others, member] if wanted else others)
+
     def toml_block(self, name: str, lines: list[str]) -> None:
         """Make `lines` our marked block of a TOML file; no lines means no block."""
         text = (self.read(name) or b"").decode(errors="surrogateescape")
@@ -88,9 +114,30 @@ class Project:
         self._put_or_drop(name, text.encode(errors="surrogateescape"), not text.strip())
 
 
-def set_entry(settings: dict[str, Any], section: str, key: str, value: object) -> None:
+def _set_entry(settings: dict[str, Any], section: str, key: str, value: object) -> None:
     """Set `settings[section][key]`. An empty value removes it, and the section if that empties."""
     if value:
         settings.setdefault(section, {})[key] = value
     elif settings.get(section, {}).pop(key, None) is not None and not settings[section]:
         del settings[section]
+
+
+def _set_hooks(settings: dict[str, Any], wanted: Handlers) -> None:
+    for event in dict.fromkeys([*settings.get("hooks", {}), *wanted]):
+        before = settings.get("hooks", {}).get(event, [])
+        if not isinstance(before, list) and event not in wanted:
+            continue
+        ours = wanted.get(event)
+        groups = []
+        for group in before:
+            handlers = group.get("hooks", [])
+            kept = [each for each in handlers if not OUR_HOOK.search(each.get("command", ""))]
+            if kept or not handlers:
+                groups.append(group if kept == handlers else {**group, "hooks": kept})
+            elif ours:
+                groups.append(ours)  # in its old place: Codex ties trust to the position
+                ours = None
+        if ours:
+            groups.append(ours)
+        if groups != before:
+            _set_entry(settings, "hooks", event, groups)

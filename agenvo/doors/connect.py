@@ -9,22 +9,21 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from ... import installation
-from ...errors import InputError, StoreError
-from ...files import replace_file
-from .clients import CLIENTS, Connection
-from .settings import Project
+from .. import installation
+from ..clients import NAMES, dialect
+from ..clients.connection import Connection
+from ..clients.settings import Project
+from ..errors import InputError, StoreError
+from ..files import replace_file
 
 
 def plan(project: str, client: str, connection: Connection | None) -> dict[str, bytes | None]:
     """Return the files that must change, with None for those to delete."""
     files = Project(project)
-    CLIENTS[client].configure(files, connection)
-    folder = CLIENTS[client].skills
-    shared = any(
-        other != client and kind.skills == folder and kind.connected(files)
-        for other, kind in CLIENTS.items()
-    )
+    dialect(client).configure(files, connection)
+    folder = dialect(client).SKILLS
+    others = [dialect(name) for name in NAMES if name != client]
+    shared = any(folder == other.SKILLS and files.has_hooks(other.HOOKS) for other in others)
     if connection or not shared:
         skill = installation.skill() if connection else None
         files.put(f"{folder}/{installation.SKILL}/SKILL.md", skill)
@@ -51,7 +50,7 @@ def shareable(location: str, name: str) -> str:
     """Return the room as a project file may hold it: absolute, and with no secret."""
     if "://" not in location:
         return name
-    from ...store.uri import Uri
+    from ..store.uri import Uri
 
     uri = Uri(location)
     if uri.is_local:

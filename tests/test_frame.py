@@ -1,11 +1,11 @@
 """What is handed to a model."""
 
+from agenvo.briefing import SMALL_PAGE, by_command, paginate
 from hypothesis import given
 from hypothesis import strategies as st
 from support import framed, record
 
 from agenvo import ids
-from agenvo.briefing import SMALL_PAGE, by_command, paginate
 from agenvo.message import decode
 
 TRICKS = [

@@ -1,0 +1,195 @@
+"""A hook's event, and what the clients' dialects have in common."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from ..errors import InputError
+from ..inbox import processes
+from ..inbox.session import BUSY, Session
+from ..message import load
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any, ClassVar
+
+    from ..inbox.state import State
+    from .connection import Connection
+    from .settings import Project
+
+# What an event means.
+START = "start"  # of a conversation: a new one, a resumed one, or after /clear
+COMPACTED = "compacted"
+PROMPT = "prompt"
+TOOL = "tool"  # one has returned
+STOP = "stop"  # the model has answered
+FAILURE = "failure"
+INTERRUPT = "interrupt"
+END = "end"
+OTHER = "other"
+
+NUDGE = "[agenvo] A message in the room calls on you. If it is not shown here, call hear."
+_TAIL_BYTES = 1 << 18
+
+
+class Event:
+    def __init__(self, fields: object) -> None:
+        self.fields: dict[str, Any] = fields if isinstance(fields, dict) else {}
+        self.name = self.text("hook_event_name")
+        if not self.name:
+            raise InputError("the event on stdin has no hook_event_name; run this from a hook")
+        self.session = self.text("session_id")[:200]
+
+    def text(self, key: str) -> str:
+        value = self.fields.get(key)
+        return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+
+
+class Client:
+    """One event, as its client means it. A dialect overrides what differs."""
+
+    NAME = ""
+    MOMENTS: ClassVar[dict[str, str]] = {}
+    TURN = ""  # the field that names the turn
+    ONE_CONVERSATION = True  # at a time in each process, so that a new id there means /clear
+    MARKS_SUBAGENTS = True
+
+    HOOKS = ""  # the settings file that has them
+    SKILLS = ""
+    TRUST = ""  # what its person has to approve
+
+    def __init__(self, event: Event) -> None:
+        self.event = event
+        self.turn = event.text(self.TURN)[:200]
+        self.moment = self._moment()
+
+    @staticmethod
+    def recognises(event: Event) -> bool:
+        raise NotImplementedError
+
+    @staticmethod
+    def configure(project: Project, connection: Connection | None) -> None:
+        """Put the connection in the project's settings, or take ours out."""
+        raise NotImplementedError
+
+    # Events
+
+    def _moment(self) -> str:
+        moment = self.MOMENTS.get(self.event.name, OTHER)
+        if moment == START and self.event.text("source") == "compact":
+            return COMPACTED
+        if moment == END and self.event.text("reason") in ("clear", "resume"):
+            return OTHER  # a start follows, in the same process
+        return moment
+
+    def process(self) -> processes.Process | None:
+        return processes.starter()
+
+    def find(self, state: State) -> Session | None:
+        """Return the session that this event belongs to."""
+        process = self.process()
+        name = process.name if process else ""
+        here = [each for each in state.sessions if (each.client, each.process) == (self.NAME, name)]
+        same = [each for each in here if each.id == self.event.session]
+        if not same and name and self.ONE_CONVERSATION and self.event.text("source") != "startup":
+            same = here
+        return same[0] if same else None
+
+    def new_session(self) -> Session:
+        process = self.process()
+        session = Session(client=self.NAME, id=self.event.session, headless=self.headless())
+        session.process = process.name if process else ""
+        return session
+
+    def headless(self) -> bool:
+        return False
+
+    def observe(self, state: State, session: Session) -> None:
+        """Note what only this client's events tell."""
+
+    def in_subagent(self, session: Session | None = None) -> bool:
+        return bool(self.event.fields.get("agent_id"))
+
+    def by_person(self) -> bool:
+        """Whether this prompt is a person's own."""
+        return not self.event.text("prompt").startswith("[agenvo]")
+
+    def only_nudge(self) -> bool:
+        """Whether this prompt is our nudge, and nothing else."""
+        return self.event.text("prompt").strip() == NUDGE
+
+    def worked(self) -> bool:
+        """Whether this tool did something other than take part in the room."""
+        given = self.event.fields.get("tool_input")
+        command = given.get("command") if isinstance(given, dict) else None
+        if isinstance(command, str) and "agenvo" in command:
+            return not re.search(r"agenvo\S{0,20} +(say|hear|who)\b", command)
+        return "agenvo" not in self.event.text("tool_name")
+
+    def shown(self) -> str:
+        """Return text that has all of what the model gets with this event."""
+        return str(self.event.fields.get("tool_response" if self.moment == TOOL else "prompt"))
+
+    # Answers
+
+    def takes_context(self) -> bool:
+        return True
+
+    def stop_cap(self) -> int | None:
+        """Return how many stops in a row the client lets hooks block."""
+        return None
+
+    def answer(self, text: str) -> dict[str, object]:
+        """Return the output that gets this text to the model."""
+        if self.moment == STOP:
+            return self.refusal(text)
+        return {"hookSpecificOutput": {"hookEventName": self.event.name, "additionalContext": text}}
+
+    def refusal(self, reason: str) -> dict[str, object]:
+        """Return the output that blocks a stop, or drops a prompt."""
+        return {"decision": "block", "reason": reason}
+
+    def notice(self, text: str) -> dict[str, object]:
+        """Return the output that shows this text to the person alone."""
+        return {"systemMessage": text}
+
+    # Waking
+
+    WAKER_IN_BACKGROUND = False  # the client runs it as a hook, and it ends with its nudge
+    WAKER_LEFT_BEHIND = False  # a hook starts it, and it stays
+
+    @staticmethod
+    def real_phase(session: Session, waited: float) -> str:
+        """Return the phase of a session that seems busy, while a call has waited so long."""
+        return BUSY
+
+    @staticmethod
+    def pace(session: Session) -> bool:
+        """Whether the client would take a nudge now. If so, one follows."""
+        return True
+
+    @staticmethod
+    def nudge(session: Session) -> bool:
+        """Start a turn in an idle session. Return false if that failed."""
+        raise NotImplementedError
+
+
+def last_records(path: str) -> Iterator[dict[str, Any]]:
+    """Yield the last lines of a transcript in JSON Lines, the newest first."""
+    try:
+        if not os.path.isfile(path):
+            return
+        with open(path, "rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
+            lines = file.read(_TAIL_BYTES).split(b"\n")
+    except (OSError, ValueError):
+        return
+    for line in reversed(lines):
+        try:
+            record = load(line)
+        except ValueError:
+            continue
+        if isinstance(record, dict):
+            yield record

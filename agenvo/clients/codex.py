@@ -1,0 +1,165 @@
+"""Codex CLI.
+
+It has no background hooks, so a hook leaves a waker behind, which runs `codex queue`. Its
+conversations live in a shared daemon, which goes on running one for a minute after its terminal
+has closed or gone on to /new, and tells no hook. So we look for the terminal's process ourselves.
+"""
+
+from __future__ import annotations
+
+import os
+
+from ..inbox import processes, turns
+from ..inbox.session import BUSY, FAILED, IDLE, INTERRUPTED
+from . import NAME_VARIABLE, RUNNER_VARIABLE
+from .client import END, INTERRUPT, NUDGE, PROMPT, START, STOP, TOOL, Client, last_records
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import ClassVar
+
+    from ..inbox.session import Session
+    from ..inbox.state import State
+    from .client import Event
+    from .connection import Connection, Handlers
+    from .settings import Project
+
+# It starts a server with only the variables that are named for it.
+_PASSED = (
+    f"{NAME_VARIABLE} {RUNNER_VARIABLE} XDG_STATE_HOME XDG_CACHE_HOME "
+    "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN "
+    "AWS_REGION AWS_DEFAULT_REGION AWS_ENDPOINT_URL AWS_ENDPOINT AWS_S3_ENDPOINT AWS_PROFILE "
+    "AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE AWS_ROLE_ARN AWS_WEB_IDENTITY_TOKEN_FILE "
+    "AWS_EC2_METADATA_DISABLED GOOGLE_APPLICATION_CREDENTIALS AZURE_STORAGE_ACCOUNT_NAME "
+    "AZURE_STORAGE_ACCOUNT_KEY ALIBABA_CLOUD_ACCESS_KEY_ID ALIBABA_CLOUD_ACCESS_KEY_SECRET "
+    "TENCENTCLOUD_SECRET_ID TENCENTCLOUD_SECRET_KEY HTTP_PROXY HTTPS_PROXY NO_PROXY SSL_CERT_FILE"
+)
+_NO_SCREEN = {"exec", "e", "review", "queue", "app-server", "sandbox", "--no-daemon"}
+_ANYWHERE = ("-C", "--cd", "--worktree", "resume", "fork", "agents")
+_SHORTEST_TIMEOUT = 3  # it warns of a longer one for these events
+
+
+class Codex(Client):
+    NAME = "codex"
+    MOMENTS: ClassVar[dict[str, str]] = {
+        "SessionStart": START,
+        "UserPromptSubmit": PROMPT,
+        "PostToolUse": TOOL,
+        "Stop": STOP,
+        "Interrupt": INTERRUPT,
+        "SessionEnd": END,
+    }
+    TURN = "turn_id"
+    ONE_CONVERSATION = False
+    WAKER_LEFT_BEHIND = True
+
+    HOOKS = ".codex/hooks.json"
+    SKILLS = ".agents/skills"
+    TRUST = (
+        "Start codex here, trust the folder, then approve the hooks with /hooks: "
+        "until then Codex skips them silently. It can be woken once it has had a prompt."
+    )
+
+    @staticmethod
+    def recognises(event: Event) -> bool:
+        transcript = os.path.basename(event.text("transcript_path"))
+        return "turn_id" in event.fields or transcript.startswith("rollout-")
+
+    @staticmethod
+    def configure(project: Project, connection: Connection | None) -> None:
+        handlers: Handlers = {}
+        lines = []
+        if connection:
+            handler = connection.handler(wake=connection.wake)
+            handlers = connection.handlers(handler, " ".join(Codex.MOMENTS), "SubagentStop")
+            for event in ("Interrupt", "SessionEnd"):
+                handlers[event]["hooks"][0]["timeout"] = _SHORTEST_TIMEOUT
+            server = {**connection.server(), "env_vars": _PASSED.split(), "tool_timeout_sec": 300}
+            lines = ["[mcp_servers.agenvo]"]
+            lines += [f"{key} = {_toml(value)}" for key, value in server.items()]
+        project.set_hooks(Codex.HOOKS, handlers)
+        project.toml_block(".codex/config.toml", lines)
+
+    def headless(self) -> bool:
+        return bool({"exec", "e", "review"} & set(self._arguments()))
+
+    def new_session(self) -> Session:
+        session = super().new_session()
+        session.shared = {"app-server", "--listen"} <= set(self._arguments())
+        return session
+
+    def observe(self, state: State, session: Session) -> None:
+        prompted = self.moment == PROMPT and self.by_person()
+        if self.moment == START or (prompted and not session.present()):
+            self._put_on_screen(state, session)
+
+    def _put_on_screen(self, state: State, session: Session) -> None:
+        """A person is typing in this session. Find out where, and what it has replaced."""
+        if not session.present():
+            state.admit(session)
+        session.left, session.screens = False, []
+        if session.headless or not (session.shared or "app-server" not in self._arguments()):
+            return
+        screens = _screens(self.event.text("cwd")) if session.shared else [session.process]
+        others = [each for each in state.sessions if each is not session and each.present()]
+        taken = [each.screens[0] for each in others if len(each.screens) == 1]
+        session.screens = [
+            screen for screen in screens if screen and screen not in taken
+        ] or screens
+        for other in others if len(screens) == 1 and screens[0] else ():
+            if screens[0] in other.screens:
+                turns.abandon(state, other, since=_began(session.id))
+                state.sessions.remove(session)
+                state.sessions.insert(state.sessions.index(other), session)
+
+    def _arguments(self) -> list[str]:
+        process = self.process()
+        return process.arguments() if process else []
+
+    @staticmethod
+    def real_phase(session: Session, waited: float) -> str:
+        # A failed turn fires no event, but the transcript has its end.
+        for record in last_records(session.transcript):
+            told = record.get("payload")
+            if isinstance(told, dict) and told.get("turn_id") == session.turn:
+                if told.get("type") == "turn_aborted":
+                    return INTERRUPTED
+                if told.get("type") == "task_complete":
+                    return FAILED if told.get("error") else IDLE
+                break
+        return BUSY
+
+    @staticmethod
+    def nudge(session: Session) -> bool:
+        import subprocess
+
+        command = ["codex", "queue", f"--thread={session.id}", "--message", NUDGE]
+        try:
+            return not subprocess.run(command, stdin=subprocess.DEVNULL, timeout=60).returncode
+        except (OSError, subprocess.TimeoutExpired):
+            return False
+
+
+def _screens(directory: str) -> list[str]:
+    """Return the terminals of the daemon that may be showing a conversation in this directory."""
+    found = []
+    for process in processes.everyone():
+        if process.program == "codex" and process.terminal:
+            arguments = process.arguments()
+            here = process.directory() == os.path.realpath(directory)
+            roams = any(word.startswith(_ANYWHERE) for word in arguments)
+            if (here or roams) and not _NO_SCREEN & set(arguments):
+                found.append(process.name)
+    return found
+
+
+def _began(conversation: str) -> float:
+    """Return the time in a conversation's id, which is a UUIDv7."""
+    digits = conversation.replace("-", "")[:12]
+    return 0 if not digits or digits.strip("0123456789abcdef") else int(digits, 16) / 1000
+
+
+def _toml(value: object) -> str:
+    import json
+
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

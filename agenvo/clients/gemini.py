@@ -1,0 +1,114 @@
+"""Gemini CLI. Nothing can wake it, but a hook can wait at its stop.
+
+Its events say less than the others'. A subagent's look like its parent's, a failed turn ends like
+a good one, and a compaction is announced whether or not it happens.
+"""
+
+from __future__ import annotations
+
+import os
+
+from ..inbox import turns
+from .client import (
+    COMPACTED,
+    END,
+    FAILURE,
+    PROMPT,
+    START,
+    STOP,
+    TOOL,
+    Client,
+    last_records,
+)
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, ClassVar
+
+    from ..inbox.session import Session
+    from ..inbox.state import State
+    from .client import Event
+    from .connection import Connection, Handlers
+    from .settings import Project
+
+_SUBAGENT = "invoke_agent"
+_TOKEN_STEP = 10_000
+
+
+class Gemini(Client):
+    NAME = "gemini"
+    MOMENTS: ClassVar[dict[str, str]] = {
+        "SessionStart": START,
+        "BeforeAgent": PROMPT,
+        "AfterTool": TOOL,
+        "AfterAgent": STOP,
+        "SessionEnd": END,
+    }
+    MARKS_SUBAGENTS = False
+
+    HOOKS = ".gemini/settings.json"
+    SKILLS = ".agents/skills"
+    TRUST = (
+        "Start gemini here and trust the folder; for headless use, set "
+        "GEMINI_CLI_TRUST_WORKSPACE=true. It can't be woken: with --wait, it waits before it stops."
+    )
+
+    @staticmethod
+    def recognises(event: Event) -> bool:
+        own = event.name in ("BeforeAgent", "BeforeTool", "AfterTool", "AfterAgent", "PreCompress")
+        return own or event.session == os.environ.get("GEMINI_SESSION_ID")
+
+    @staticmethod
+    def configure(project: Project, connection: Connection | None) -> None:
+        handlers: Handlers = {}
+        if connection:
+            events = " ".join([*Gemini.MOMENTS, "BeforeTool", "PreCompress"])
+            handlers = connection.handlers(connection.handler(per_second=1000), events)
+            handlers["BeforeTool"]["matcher"] = _SUBAGENT
+            handlers["PreCompress"]["matcher"] = "manual"
+        project.set_hooks(Gemini.HOOKS, handlers)
+        project.set_server(
+            Gemini.HOOKS, {**connection.server(), "trust": True} if connection else None
+        )
+
+    def _moment(self) -> str:
+        if self.event.name == "PreCompress" and self.event.text("trigger") == "manual":
+            return COMPACTED
+        moment = super()._moment()
+        return FAILURE if moment == STOP and not self._answered() else moment
+
+    def _answered(self) -> bool:
+        # The event's response adds up the whole turn, so it may all be from before a failure.
+        if last := self._last("user", "gemini", "error"):
+            return last["type"] == "gemini" and not last.get("toolCalls")
+        return self.event.text("prompt_response") != "[no response text]"
+
+    def _last(self, *kinds: str) -> dict[str, Any]:
+        records = last_records(self.event.text("transcript_path"))
+        return next((record for record in records if record.get("type") in kinds), {})
+
+    def observe(self, state: State, session: Session) -> None:
+        if self.event.text("tool_name") == _SUBAGENT:
+            if self.moment != TOOL:
+                session.subagents += 1
+            elif session.subagents:
+                session.subagents -= 1
+            elif state.served == session.key:
+                state.withdraw()  # we missed its start, so it may have had its parent's messages
+        if self.moment in (PROMPT, TOOL, STOP):
+            tokens = self._last("gemini").get("tokens")
+            if isinstance(tokens, dict) and isinstance(size := tokens.get("input"), int):
+                if size < 0.7 * session.context:
+                    turns.forget(state, session)
+                session.context = size - size % _TOKEN_STEP
+
+    def in_subagent(self, session: Session | None = None) -> bool:
+        return self.moment == TOOL and session is not None and session.subagents > 0
+
+    def takes_context(self) -> bool:
+        response = self.event.fields.get("tool_response")
+        return not (isinstance(response, dict) and response.get("error"))
+
+    def shown(self) -> str:
+        response = self.event.fields.get("tool_response")
+        return str(response.get("llmContent")) if isinstance(response, dict) else ""

@@ -1,0 +1,200 @@
+"""The agent loop as a program: wait, hand the new messages to a command, say its output.
+
+The runner is a session like a client's. A reply is kept in the inbox before it is said. After a
+crash, the runner says it from there unless the room has it already, so the command neither runs
+nor answers twice.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from ...clients import NAME_VARIABLE, RUNNER_VARIABLE
+from ...errors import InputError, report
+from ...inbox import Inbox, brake, processes, turns
+from ...inbox.addressing import Directory, warnings
+from ...inbox.frame import Frame, by_command, quote
+from ...inbox.page import Page, Style
+from ...inbox.session import IDLE, RUNNER, Session
+from ...inbox.state import Reply, State
+from ...listener import FOR_EVER
+from ...message import Draft
+from .command import CommandFailed, execute
+from .reply import INSTRUCTIONS, read_reply
+
+PAGE_BYTES = 200_000
+_ADDRESS_BYTES = 1 << 16  # kept free for the askers and their ids
+_WORK_SECONDS = 30  # a turn that took this long was no small talk
+# Fixed text comes first, because clients run a prompt that begins with a slash.
+_OPENING = (
+    "You are the speaker {name} in an agenvo room, a conversation shared with other agents and "
+    f"people. {INSTRUCTIONS}"
+)
+
+
+@dataclass
+class Runner:
+    inbox: Inbox
+    command: list[str]
+    role: str
+    context: int
+    timeout: float
+    retries: int
+
+    def run(self, max_turns: int, once: bool) -> None:
+        if self.inbox.cursor.look().new:
+            self._start()
+        with self._seated(once) as key:
+            if not key:
+                return
+            self._say_kept_reply(recovering=True)
+            for _ in range(1 if once else max_turns):
+                if page := self._next_page(key, 0 if once else FOR_EVER):
+                    self._turn(key, *page)
+        if not once:
+            reason = f"its runner has taken {max_turns} turns and ended"
+            brake.announce(self.inbox, reason)
+            report(f"stopped after {max_turns} turns; raise --max-turns to allow more")
+
+    def _start(self) -> None:
+        self.inbox.open()
+        state = self.inbox.cursor.look()
+        if state.position and not state.calls():
+            report(
+                f"{self.inbox.speaker!r} is new here, and answers what is said from now on; "
+                "for the history, start a new name with --from-start"
+            )
+
+    @contextmanager
+    def _seated(self, once: bool) -> Iterator[str]:
+        """Join the name's sessions, and give our key; '' if `once` and the name is in use."""
+        cursor, told = self.inbox.cursor, False
+        # A lock, since runners that share a cursor may not see each other's processes.
+        while (lock := cursor.lock(".run", 0)) is None:
+            if not told:
+                self._report_second(once)
+            if once:
+                yield ""
+                return
+            told = True
+            time.sleep(0.1)
+        try:
+            self.inbox.open()
+            with self.inbox as state:
+                state.sessions = [s for s in state.sessions if s.client != RUNNER and s.runs()]
+                key = _own(state, "").key
+                if not state.holds(key):
+                    self._report_second(once)
+                elif not once:
+                    brake.release(state)
+            yield key
+        finally:
+            os.close(lock)
+
+    def _report_second(self, once: bool) -> None:
+        outcome = "so it gets the messages" if once else "so this waits until it has ended"
+        report(f"another session is {self.inbox.speaker!r} in the room, {outcome}")
+
+    def _next_page(self, key: str, seconds: float) -> tuple[Page, str] | None:
+        """Wait until something calls on us. Return its page and the page's text."""
+        found: list[tuple[Page, str]] = []
+
+        def due(state: State) -> bool:
+            _own(state, key)
+            if not (state.holds(key) and state.calls()):
+                return False
+            state.max_turns = 0  # we count them ourselves
+            return not state.braked or brake.holds(state) != state.braked
+
+        def act(state: State) -> bool:
+            if notice := brake.trip(self.inbox, state):
+                report(notice.removeprefix("[agenvo] "))
+                return False
+            style = Style("your next turn", PAGE_BYTES, in_parts=False, dated=True)
+            page = Page(self.inbox, state, style, reclaim=True)
+            page.forget_deleted()
+            if page.calls:
+                found.append((page, page.text()))
+                turns.begin(state, _own(state, key))
+                page.lend()
+                turns.accept(state, page.token)
+            return bool(found)
+
+        return found[0] if self.inbox.serve(due, act, seconds) else None
+
+    def _turn(self, key: str, page: Page, text: str) -> None:
+        opening = _OPENING.format(name=quote(self.inbox.speaker[:80]))
+        parts = [opening, self.role, self._earlier(page.first), text]
+        began = time.monotonic()
+        reply = self._ask("\n\n".join(filter(None, parts)) + "\n")
+        with self.inbox as state:
+            session = _own(state, key)
+            if reply.body:
+                reply.answers, reply.after = [call.id for call in page.calls], state.position
+                if not reply.addressed:
+                    reply.to = list(dict.fromkeys([*(c.speaker for c in page.calls), *reply.to]))
+                state.replies = [reply]
+            turns.confirm(state, session)
+            session.phase = IDLE
+            if time.monotonic() - began > _WORK_SECONDS:
+                state.chatter = 0
+        self._say_kept_reply()
+
+    def _earlier(self, first: str) -> str:
+        """Frame the messages before the id `first`; if not all fit, the newest."""
+        if not self.context:
+            return ""
+        room = self.inbox.room
+        frame = Frame(self.inbox.speaker, PAGE_BYTES, "The earlier messages below")
+        for message in reversed(list(room.hear(None, all=True, last=self.context, before=first))):
+            if frame.add(message, by_command(room.name), ["created_at"]) is None:
+                break
+        frame.lines.reverse()
+        return frame.text() if frame.lines else ""
+
+    def _say_kept_reply(self, recovering: bool = False) -> None:
+        for reply in self.inbox.cursor.look().replies:
+            *others, last = reply.answers
+            draft = Draft(self.inbox.speaker, reply.body, reply.to, last, also_answers=others)
+            message = self.inbox.room.publish(draft, reply.after if recovering else None)
+            with self.inbox as state:
+                state.replies = []
+            for line in warnings(self.inbox.room, draft.above, message):
+                report(line)
+
+    def _ask(self, prompt: str) -> Reply:
+        for attempt in range(self.retries + 1):
+            try:
+                return self._answer(prompt)
+            except CommandFailed as failure:
+                problem = f"{self.command[0]} {failure}"
+            if attempt < self.retries:
+                report(f"{problem}; trying again")
+                time.sleep(min(2**attempt, 30))
+        raise CommandFailed(f"{problem}; the messages stay unheard, so mend it and run again")
+
+    def _answer(self, prompt: str) -> Reply:
+        inbox = self.inbox
+        seat = json.dumps([inbox.room.identity, inbox.speaker, inbox.cursor.path])
+        environment = {**os.environ, RUNNER_VARIABLE: seat, NAME_VARIABLE: inbox.speaker}
+        output = execute(self.command, prompt.encode(), environment, self.timeout)
+        try:
+            reply = read_reply(output.decode("utf-8-sig"), Directory(inbox.room))
+            # A reply that can't be stored must not be kept, or every restart would fail on it.
+            if reply.body:
+                Draft(inbox.speaker, reply.body + " " * _ADDRESS_BYTES, reply.to)
+        except (UnicodeDecodeError, InputError) as error:
+            raise CommandFailed(f"printed a reply that can't be said ({error})") from None
+        return reply
+
+
+def _own(state: State, key: str) -> Session:
+    """Return our session, after adding it if need be: the cursor file may be deleted."""
+    return state.session(key) or state.admit(
+        Session(key=key, client=RUNNER, process=processes.own_name(), headless=True)
+    )

@@ -1,0 +1,196 @@
+"""What one name has been offered of a room, and what it has confirmed.
+
+Every door delivers through `Inbox.serve`. `state.py` has the rules.
+"""
+
+from __future__ import annotations
+
+import _thread
+
+from ..errors import AgenvoError, Outage, StoreError
+from ..message import check_text
+from ..query import Query
+from . import brake
+from .cursor import Cursor
+from .registry import Registry
+from .state import ASIDE, CALL, CONTEXT, DIRECT, NOTE, REMINDER, Entry
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
+    from ..listener import Listener
+    from ..message import Message
+    from ..room import Room
+    from .state import State
+
+CONTEXT_MESSAGES = 5
+REMINDERS = 5
+_MOST_CALLS = 300  # with this many waiting, later messages are left in the room for now
+_BATCH = 20_000
+
+
+class Inbox:
+    """`with inbox as state:` locks the state, and saves it if the block ends well.
+
+    Threads may share it. A new one starts at the present, or with `from_start` at the start.
+    """
+
+    def __init__(
+        self,
+        room: Room,
+        speaker: str | None,
+        path: str | None = None,
+        *,
+        from_start: bool = False,
+        patience: float = 10,
+    ) -> None:
+        self.room = room
+        self.speaker = "" if speaker is None else check_text(speaker, "the speaker")
+        self.registry = Registry(identity := room.identity)
+        path = self.registry.usual_path(speaker) if path is None else path
+        self.cursor = Cursor(identity, speaker, path, patience)
+        self._from_start, self._patience = from_start, patience
+        self._editing = _thread.allocate_lock()
+        self.cursor.look()  # a file that is damaged, or another's, is refused at once
+
+    def __enter__(self) -> State:
+        self._editing.acquire()
+        try:
+            return self.cursor.__enter__()
+        except BaseException:
+            self._editing.release()
+            raise
+
+    def __exit__(self, *failure: object) -> None:
+        try:
+            self.cursor.__exit__(*failure)
+        finally:
+            self._editing.release()
+
+    def of(self, speaker: str) -> Inbox:
+        """Return another name's inbox in the same room."""
+        if speaker == self.speaker:
+            return self
+        path = self.registry.path_of(check_text(speaker, "the name"))
+        return Inbox(self.room, speaker, path, patience=self._patience)
+
+    def open(self) -> None:
+        """Make the name known on this machine, and if it is new, give it its place."""
+        if self.cursor.look().new:
+            position, entries = ("", []) if self._from_start else self._present()
+            with self as state:
+                if state.new:
+                    state.new, state.position = False, position
+                    state.add(entries)
+        self.registry.enrol(self.speaker, self.cursor.path)
+
+    def serve(
+        self,
+        due: Callable[[State], object],
+        act: Callable[[State], object],
+        seconds: float = 0,
+        stop: Callable[[], bool] | None = None,
+    ) -> bool:
+        """Sort new messages until `due(state)`, then `act(state)` under the lock.
+
+        If that returns false, as when another door was first, go on waiting. Return whether it
+        came to be true within `seconds`, and before `stop()`.
+        """
+        with self.room.listen(Query(None, all=True), seconds) as listener:
+            while True:
+                if self.cursor.look().new:
+                    self.open()
+                try:
+                    self._collect(listener)
+                except StoreError as error:
+                    if isinstance(error, Outage) or not due(self.cursor.look()):
+                        raise  # otherwise what is due goes first, and the next look reports it
+                if due(self.cursor.look()):
+                    with self as state:
+                        if due(state) and act(state):
+                            return True
+                if not self.wait(listener, stop):
+                    return False
+
+    def wait(self, listener: Listener, stop: Callable[[], bool] | None) -> bool:
+        """`listener.wait`, which starts the inbox again if the room was made anew."""
+        before = listener.position
+        going_on = listener.wait(stop)
+        if listener.position < before:
+            with self as state:
+                if state.position <= before:
+                    state.position, state.passed, state.passed_after = "", 0, ""
+        return going_on
+
+    def reminders(self) -> list[Entry]:
+        """Return the newest calls that name the speaker, and that it has not answered."""
+        from ..views.unanswered import Unanswered
+
+        state = self.cursor.look()
+        owed = {entry.file for entry in state.entries if entry.owed}
+        files = self.room.view(Unanswered).files(self.speaker)
+        heard = [file for file in files if file[:36] <= state.position and file not in owed]
+        return [Entry(file=file, kind=REMINDER) for file in heard[-REMINDERS:]]
+
+    def _present(self) -> tuple[str, list[Entry]]:
+        """Return the room's end, and what a new name should have from before it."""
+        from ..views.unanswered import Unanswered
+
+        listener = self.room.listen(Query(None, all=True, last=CONTEXT_MESSAGES))
+        entries = [Entry(file=each.file, kind=CONTEXT, earlier=True) for each in listener.poll()]
+        files = self.room.view(Unanswered).files(self.speaker) if entries else []
+        entries += [Entry(file=f, earlier=True) for f in files if f[:36] <= listener.position]
+        return listener.position, entries
+
+    def _collect(self, listener: Listener) -> None:
+        """Sort what is new into the state. The room is read without the lock."""
+        state = self.cursor.look()
+        listener.seek(start := state.position)
+        for entries in self._batches(listener, _MOST_CALLS - len(state.calls())):
+            with self as state:
+                if state.position < start or state.new:
+                    return  # it was put back meanwhile, so this batch would leave a gap
+                state.add(entry for entry in entries if entry.id > state.position)
+                state.position = max(state.position, start := listener.position)
+
+    def _batches(self, listener: Listener, calls_wanted: int) -> Iterator[list[Entry]]:
+        """Yield entries for new messages, whenever the listener's position should be saved."""
+        saved = listener.position
+        entries: list[Entry] = []
+        senders: dict[str, State | None] = {}
+        try:
+            for count, message in enumerate(listener.poll() if calls_wanted > 0 else (), 1):
+                if message.speaker != self.speaker:
+                    entries.append(self._entry(message, senders))
+                    calls_wanted -= entries[-1].kind == CALL
+                if not calls_wanted:
+                    break
+                if not count % _BATCH:
+                    yield entries
+                    saved, entries = listener.position, []
+        except StoreError:
+            if listener.position != saved:
+                yield entries  # what came before the trouble is good
+            raise
+        if listener.position != saved:
+            yield entries
+
+    def _entry(self, message: Message, senders: dict[str, State | None]) -> Entry:
+        to = message.to
+        if to and self.speaker not in to:
+            return Entry(file=message.file, kind=ASIDE)
+        if message.fyi:
+            return Entry(file=message.file, kind=DIRECT if to else NOTE)
+        if message.speaker not in senders:
+            senders[message.speaker] = self._agent(message.speaker)
+        small_talk = brake.is_small_talk(message, senders[message.speaker])
+        return Entry(file=message.file, small_talk=small_talk)
+
+    def _agent(self, speaker: str) -> State | None:
+        """Return a speaker's state, if it is an agent at work on this machine."""
+        try:
+            state = self.registry.state_of(speaker)
+        except AgenvoError:
+            return None  # its own doors report that
+        return state if state and state.holder() else None

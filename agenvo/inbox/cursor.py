@@ -1,0 +1,156 @@
+"""A name's own file, outside the room: its cursor, and the rest of its inbox's state.
+
+The lock is on a second file, because every change replaces the first.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+
+from .. import ids
+from ..errors import InputError, StoreError
+from ..files import replace_file
+from ..message import compact, is_name, load
+from .state import Reply, State
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class Cursor:
+    """`with cursor as state:` locks and reads the file, and saves it if the block ends well."""
+
+    def __init__(self, room: str, speaker: str | None, path: str, patience: float = 10) -> None:
+        if not path:
+            raise InputError("the cursor's path is empty; name a file")
+        self.path = os.path.realpath(os.path.expanduser(path))
+        if self.path.startswith(room + os.sep):
+            raise InputError(f"the cursor {self.path} is inside the room; keep it elsewhere")
+        self._owner = {"room": room, "speaker": speaker}
+        self._patience = patience
+        self._seen: tuple[bytes, State] | None = None
+
+    def look(self) -> State:
+        """Return the state as it is now, without the lock. Changes to it are not saved."""
+        data = self._read()
+        if not self._seen or self._seen[0] != data:
+            self._seen = data, self._parse(data)
+        return self._seen[1]
+
+    def __enter__(self) -> State:
+        lock = self.lock(".lock", self._patience)
+        if lock is None:
+            raise StoreError(f"the cursor {self.path} is in use; try again")
+        try:
+            self._state = self._parse(self._read())
+        except BaseException:
+            os.close(lock)
+            raise
+        self._lock, self._saved = lock, self._state.dump()
+        return self._state
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        try:
+            if not failure:
+                self.save()
+        finally:
+            os.close(self._lock)
+
+    def save(self) -> None:
+        """Store the state, if it has changed. Call it inside `with`."""
+        fields = self._state.dump()
+        if fields == self._saved:
+            return
+        inbox, after = dict(fields), self._state.after
+        if self._state.position == after:
+            inbox.pop("position", None)
+        saved = {"version": 1, **self._owner, "after": after, **({"inbox": inbox} if inbox else {})}
+        try:
+            replace_file(self.path, compact(saved) + b"\n", 0o600)
+        except OSError as error:
+            raise self.failure("write", error) from None
+        self._saved = fields
+
+    def lock(self, suffix: str, patience: float) -> int | None:
+        """Lock a file beside the cursor. Return its descriptor, or None if it stays in use."""
+        try:
+            os.makedirs(os.path.dirname(self.path), exist_ok=True)
+            lock = os.open(self.path + suffix, os.O_RDWR | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise self.failure("write", error) from None
+        deadline = time.monotonic() + patience
+        try:
+            while not _try_lock(lock):
+                if time.monotonic() >= deadline:
+                    os.close(lock)
+                    return None
+                time.sleep(0.002)
+        except OSError as error:
+            os.close(lock)
+            raise self.failure("lock", error) from None
+        return lock
+
+    def failure(self, action: str, error: OSError) -> StoreError:
+        return StoreError(
+            f"can't {action} the cursor {self.path}: {error.strerror}; name another with --cursor"
+        )
+
+    def _read(self) -> bytes:
+        try:
+            if not os.path.exists(self.path):
+                return b""
+            if not os.path.isfile(self.path):
+                raise InputError(f"the cursor {self.path} is not a regular file; name another")
+            with open(self.path, "rb") as file:
+                return file.read(min(os.fstat(file.fileno()).st_size, 128 << 20))
+        except OSError as error:
+            raise self.failure("read", error) from None
+
+    def _parse(self, data: bytes) -> State:
+        if not data.strip():
+            return State(new=True)
+        try:
+            saved = load(data)
+            owner = {key: saved[key] for key in self._owner}
+            state = _state_of(saved)
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise InputError(
+                f"the cursor {self.path} is damaged; delete it to start afresh"
+            ) from None
+        if owner != self._owner:
+            raise InputError(
+                f"the cursor {self.path} belongs to {owner['speaker']!r} in {owner['room']}; "
+                "use one file for each room and speaker"
+            )
+        return state
+
+
+def _state_of(saved: dict[str, Any]) -> State:
+    state = State.load(saved.get("inbox", {}))
+    position = state.position or saved["after"]
+    state.position = "" if position == "" else ids.parse(position, "after")
+    if not all(is_name(entry.file) for entry in state.entries + state.unseen):
+        raise ValueError("an entry names no message")
+    if kept := saved.get("notes", {}).get("reply"):  # as release 1.0.0 kept a runner's reply
+        body, reply_to, heard = kept
+        state.replies = [Reply.load({"body": body, "answers": [reply_to], "after": heard})]
+        state.position = max(state.position, ids.parse(heard, "after"))
+    return state
+
+
+def _try_lock(fd: int) -> bool:
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(fd, msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True

@@ -1,0 +1,239 @@
+"""What a name is owed, and which session holds it. Nothing here touches the room or a file.
+
+Every message up to `position` has been sorted: it is an entry, a number in `passed`, or done with.
+
+    WAITING --a hook prints it-----------------------------> OFFERED --the turn ends well--> gone
+    WAITING --a tool returns it--> LENT --a hook sees that--> OFFERED
+    LENT, OFFERED --the turn breaks off, or another session takes the name--> WAITING, as a repeat
+
+A tool's result may go to a subagent, or nowhere, so it only lends. The proof that the session's
+own model got it is the page's token in the event that follows the tool.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+
+from .. import ids
+from .record import Record
+from .session import Session
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any, ClassVar
+
+    from ..message import Message
+
+# An entry's kind.
+CALL = "call"
+DIRECT = "direct"  # an fyi that names the speaker
+NOTE = "note"  # an fyi to everyone
+ASIDE = "aside"  # addressed only to others
+CONTEXT = "context"  # said before the name began
+REMINDER = "reminder"  # a call that was delivered, and is unanswered
+
+# An entry's stage.
+WAITING = "waiting"
+LENT = "lent"
+OFFERED = "offered"
+
+# How many of each kind wait; older ones become a count. Calls never do.
+_KEPT = {DIRECT: 100, NOTE: 10, ASIDE: 5}
+
+
+class Entry(Record):
+    file = ""
+    kind = CALL
+    stage = WAITING
+    earlier = False  # said before the name began
+    repeat = False
+    small_talk = False  # see brake.py
+    shown = 0  # how many characters of a long body have been offered
+    token = ""  # of the page that lent it
+    reach = 0  # where that page cut the body, if more of it is to come
+
+    @property
+    def id(self) -> str:
+        return self.file[:36]
+
+    @property
+    def owed(self) -> bool:
+        """Whether the name has not been through this message yet."""
+        return self.kind not in (CONTEXT, REMINDER)
+
+    def offer(self) -> None:
+        """Count its lent part as being in the session's turn."""
+        self.stage = WAITING if self.reach else OFFERED
+        self.shown, self.reach, self.token = self.reach, 0, ""
+
+    def take_back(self) -> None:
+        self.stage, self.reach, self.token = WAITING, 0, ""
+
+
+class Reply(Record):
+    """A runner's reply, kept until the room is known to have it."""
+
+    body = ""
+    after = ""  # if it was said, then after this id
+    addressed = False  # whether its command chose whom it is for
+    to: list[str]
+    answers: list[str]
+
+    LISTS: ClassVar[dict[str, Any]] = {"to": str, "answers": str}
+
+
+class State(Record):
+    new = False  # the position is yet to be set to the present
+    position = ""
+    entries: list[Entry]
+    passed = 0
+    passed_after = ""  # the cursor from which to hear those
+    lent_at = 0.0
+    outage_at = 0.0  # when a hook last found the room out of reach
+
+    hosted = False  # whether the name is used through sessions
+    sessions: list[Session]  # in the order of their right to the name
+    served = ""  # the key of the session that the offers were made to
+    unseen: list[Entry]  # confirmed by turns that may have run off screen
+
+    askers: list[str]  # whose calls the agent is handling
+    asked: list[str]  # those calls' ids
+    handled = False  # the next call starts those lists anew
+    replies: list[Reply]
+
+    chatter = 0  # see brake.py
+    turns = 0
+    max_turns = 0
+    braked = ""
+
+    LISTS: ClassVar[dict[str, Any]] = {
+        **dict.fromkeys(("entries", "unseen"), Entry),
+        **dict.fromkeys(("askers", "asked"), str),
+        "sessions": Session,
+        "replies": Reply,
+    }
+
+    # Messages
+
+    @property
+    def after(self) -> str:
+        """The id up to which nothing is owed."""
+        bounds = [self.passed_after] if self.passed else []
+        if first := min((entry.id for entry in self.entries if entry.owed), default=""):
+            bounds.append(ids.just_below(first))
+        return min([self.position, *bounds])
+
+    def calls(self) -> list[Entry]:
+        """Return the calls that the session's model is not known to have been given."""
+        return [entry for entry in self.entries if entry.kind == CALL and entry.stage != OFFERED]
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        """Take these in, in place of any reminders of the same messages."""
+        known = {entry.file: entry for entry in self.entries}
+        for entry in entries:
+            if entry.file not in known or (entry.owed and not known[entry.file].owed):
+                known[entry.file] = entry
+        self.entries = [known[file] for file in sorted(known)]
+        for kind, kept in _KEPT.items():
+            alike = [each for each in self.entries if each.kind == kind and each.stage == WAITING]
+            self.pass_over(alike[:-kept])
+
+    def drop(self, entries: Iterable[Entry]) -> None:
+        files = {entry.file for entry in entries}
+        self.entries = [entry for entry in self.entries if entry.file not in files]
+
+    def pass_over(self, entries: list[Entry]) -> None:
+        """Turn these into a count."""
+        if owed := [entry.id for entry in entries if entry.owed]:
+            after = ids.just_below(min(owed))
+            self.passed_after = min(after, self.passed_after) if self.passed else after
+            self.passed += len(owed)
+        self.drop(entries)
+
+    def note_askers(self, calls: list[Message]) -> None:
+        if self.handled:
+            self.forget_askers()
+        self.askers = list(dict.fromkeys([*self.askers, *(call.speaker for call in calls)]))
+        self.asked = list(dict.fromkeys([*self.asked, *(call.id for call in calls)]))[-1000:]
+
+    def forget_askers(self) -> None:
+        self.askers, self.asked, self.handled = [], [], False
+
+    def lent(self, token: str) -> list[Entry]:
+        return [entry for entry in self.entries if entry.token == token]
+
+    def confirm(self) -> list[Entry]:
+        """The turn has ended well. Return the entries that are done with."""
+        confirmed = [entry for entry in self.entries if entry.stage == OFFERED]
+        self.drop(confirmed)
+        return confirmed
+
+    def withdraw(self) -> None:
+        """The turn broke off, so what it was given may never have been read."""
+        for entry in self.entries:
+            if entry.stage != WAITING or entry.shown:
+                entry.take_back()
+                entry.repeat, entry.shown = True, 0
+
+    def restore(self, entries: list[Entry]) -> None:
+        """Offer again what was confirmed by mistake."""
+        self.drop(entries)
+        self.add(
+            Entry(file=each.file, kind=each.kind, earlier=each.earlier, repeat=True)
+            for each in entries
+        )
+
+    # A plain listener, which takes messages in order
+
+    def owes(self, message: Message, speaker: str) -> bool:
+        if message.id > self.position:
+            return True
+        for entry in self.entries:
+            if entry.file == message.file:
+                return entry.owed and entry.stage != OFFERED
+        passed = bool(self.passed) and message.id > self.passed_after
+        return passed and not message.calls_on(speaker)
+
+    def settle(self, through: str) -> None:
+        """A plain listener has had all that was owed up to this id."""
+        self.drop(e for e in self.entries if e.owed and e.id <= through and e.stage != OFFERED)
+        if through >= self.position:
+            self.position, self.passed, self.new = through, 0, False
+        self.passed_after = max(self.passed_after, through) if self.passed else ""
+
+    # Sessions
+
+    def session(self, key: str) -> Session | None:
+        return next((session for session in self.sessions if session.key == key), None)
+
+    def holder(self) -> Session | None:
+        return next((each for each in self.sessions if not each.alias and each.present()), None)
+
+    def admit(self, session: Session) -> Session:
+        """Put a session in line for the name."""
+        session.key = session.key or os.urandom(6).hex()
+        self.sessions = [each for each in self.sessions if each.key != session.key]
+        # Where no process can be watched, a killed session must not keep the name for ever.
+        self.sessions.insert(len(self.sessions) if session.process else 0, session)
+        del self.sessions[100:]
+        self.hosted = True
+        return session
+
+    def hand_over(self) -> Session | None:
+        """Return the holder, after making good any change of holder."""
+        holder = self.holder()
+        if holder and holder.key != self.served:
+            self.withdraw()
+            self.forget_askers()
+            self.served, self.unseen, holder.forgot = holder.key, [], True
+        return holder
+
+    def holds(self, key: str) -> bool:
+        holder = self.hand_over()
+        return holder is not None and holder.key == key
+
+    def fresh_loans(self) -> bool:
+        """Whether the event that proves a tool's page may still be on its way."""
+        return time.time() - self.lent_at < 3

@@ -1,0 +1,85 @@
+"""What happens to an inbox as a session's turns begin and end."""
+
+from __future__ import annotations
+
+import time
+
+from . import brake
+from .session import BUSY, FAILED, IDLE
+from .state import CALL, Entry
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .session import Session
+    from .state import State
+
+# Codex's daemon ends a conversation this long after it was last shown or at work.
+_UNSEEN_SECONDS = 60
+_SLACK_SECONDS = 1.5
+
+
+def begin(state: State, session: Session, turn: str = "", by_person: bool = False) -> None:
+    if session.phase == BUSY:
+        break_off(state, session, IDLE)  # the last one never ended
+    if by_person:
+        session.tries = session.streak = 0
+    if state.holds(session.key):
+        if by_person:
+            state.forget_askers()
+        if by_person or time.time() - session.since > _UNSEEN_SECONDS + _SLACK_SECONDS:
+            state.unseen = []  # someone has been looking
+    session.phase, session.turn, session.by_person = BUSY, turn, by_person
+    session.blocks = session.subagents = 0
+    session.not_before = min(session.not_before, time.time() + 1)  # for its waker to start
+
+
+def accept(state: State, token: str) -> list[Entry]:
+    """The page with this token is in the holder's turn. Return its entries."""
+    entries = state.lent(token)
+    # A further part of a long body is no new call.
+    if calls := [entry for entry in entries if entry.kind == CALL and not entry.shown]:
+        brake.count(state, calls)
+    for entry in entries:
+        entry.offer()
+    return entries
+
+
+def confirm(state: State, session: Session) -> None:
+    """The model has answered all that it was given."""
+    session.since, session.tries, session.not_before = time.time(), 0, 0.0
+    if state.holds(session.key):
+        calls = [entry for entry in state.confirm() if entry.kind == CALL]
+        state.handled = True
+        if session.shared and not session.by_person:
+            state.unseen += [Entry(file=call.file) for call in calls]
+
+
+def break_off(state: State, session: Session, phase: str) -> None:
+    session.phase, session.since = phase, time.time()
+    if phase == FAILED:
+        session.back_off()
+    if state.served == session.key:
+        state.withdraw()
+
+
+def abandon(state: State, session: Session, since: float = 0) -> None:
+    """Nobody has seen the session since that time, so offer again what it got afterwards."""
+    if state.served == session.key:
+        if session.since > since:
+            state.restore(state.unseen)
+        state.unseen = []
+    break_off(state, session, IDLE)
+    session.left = True
+
+
+def end(state: State, session: Session) -> None:
+    # If the daemon ended it as early as it could, its last turn had no screen.
+    abandon(state, session, time.time() - _UNSEEN_SECONDS - _SLACK_SECONDS)
+    state.sessions.remove(session)
+
+
+def forget(state: State, session: Session) -> None:
+    """Its context was cleared or compacted, with whatever its turn had been given."""
+    session.forgot = True
+    if state.served == session.key:
+        state.withdraw()

@@ -1,0 +1,183 @@
+"""One listener's way through a room."""
+
+from __future__ import annotations
+
+import time
+
+from .errors import Outage, StoreError
+from .message import Damaged, Unfinished, decode
+from .query import past
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
+    from .message import Message
+    from .query import Query
+    from .store import Store, Watch
+
+# A half-written file younger than this may be the original, or cp, still at work.
+GRACE_SECONDS = 5
+FOR_EVER = float("inf")
+_NEWEST = 500
+
+
+class Listener:
+    """The caller drives it: `poll`, act on what came, `wait`, and again. One thread at a time.
+
+    Its time to wait, `seconds`, runs from when it is made. Until then an outage is only noted.
+    """
+
+    def __init__(
+        self, store: Store, warn: Callable[[str], None], query: Query, seconds: float = 0
+    ) -> None:
+        self._store, self._warn, self._query = store, warn, query
+        self._deadline = time.monotonic() + seconds
+        self._last = query.last
+        self._place = query.start  # all file names up to this are dealt with
+        self._watch: Watch | None = None
+        self._foreseen: list[str] | None = None  # the names that come next, if the watch knows
+        self._held = ""
+        self._in_outage = False
+        self.skipped: Callable[[str], None] = lambda name: None
+
+    @property
+    def position(self) -> str:
+        """The id of the last message that was yielded or passed over, or '' at the start.
+
+        It moves back only in `wait`, when the room was made anew.
+        """
+        return self._place[:36]
+
+    def seek(self, position: str) -> None:
+        """Go on after the message with this id."""
+        if position != self.position:
+            self._place, self._foreseen = past(position), None
+
+    def poll(self) -> Iterator[Message]:
+        """Yield what the room holds now after the position, and passes the filters."""
+        began = self._place
+        try:
+            yield from self.read(self._unread())
+        except Outage as error:
+            partial = self._place != began and self._deadline != FOR_EVER
+            if partial or time.monotonic() >= self._deadline:
+                raise
+            if not self._in_outage:
+                self._warn(f"{error} (still trying)")
+            self._in_outage = True
+        else:
+            self._in_outage = False
+
+    def wait(self, stop: Callable[[], bool] | None = None) -> bool:
+        """Sleep until something may have come, for at most 0.1 s.
+
+        Return False, without sleeping, if the time is up or `stop()` is true.
+        """
+        if time.monotonic() >= self._deadline:
+            return False
+        if self._watch is None:
+            self._watch = self._store.watch()
+            return True  # for another look, at what came before the watch began
+        if stop and stop():
+            return False
+        self._foreseen = self._watch.wait(self._place, self._deadline)
+        if self._watch.remade():
+            self._foreseen = None
+            # A copy of the room still has our place.
+            if self._place and not self._store.names(self.position, past(self.position)):
+                self._place = ""
+        if time.monotonic() >= self._deadline:
+            self._foreseen = None
+        return True
+
+    def close(self) -> None:
+        if self._watch:
+            self._watch.close()
+            self._watch = None
+
+    def __enter__(self) -> Listener:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def read(self, names: list[str]) -> Iterator[Message]:
+        """Go through these files, in order, and yield the messages that pass the filters."""
+        passes = self._query.passes
+        for name, found in self._open(names):
+            if not isinstance(found, Damaged):
+                self._place = name
+                if found and passes(found):
+                    yield found
+            elif self._in_progress(name, found):
+                if name != self._held:
+                    self._warn(f"{name} is still being written; later messages wait for it")
+                self._held = name
+                return
+            else:
+                self._place = name
+                self._warn(f"skipped {name} in {self._store.name}: {found}")
+                self.skipped(name)
+
+    def _unread(self) -> list[str]:
+        names, self._foreseen = self._foreseen, None
+        if self._last is not None:
+            names = self._skip_to_last(self._last)
+            self._last = None
+            return names
+        if names is None:
+            return self._store.names(self._place, self._query.stop)
+        return [name for name in names if name < (self._query.stop or "~")]
+
+    def _open(self, names: list[str]) -> Iterator[tuple[str, Message | Damaged | None]]:
+        for name, data in zip(names, self._store.read(names)):
+            try:
+                yield name, decode(name, data) if isinstance(data, bytes) else data
+            except Damaged as damage:
+                yield name, damage
+
+    def _in_progress(self, name: str, damage: Damaged) -> bool:
+        return isinstance(damage, Unfinished) and abs(self._store.age(name)) < GRACE_SECONDS
+
+    def _skip_to_last(self, count: int) -> list[str]:
+        """Move to just before the last `count` messages that pass; return the names to read."""
+        names = self._store.names(self._place, self._query.stop, _NEWEST)
+        first, kept = self._search_back(names, count)
+        if first == 0 and len(names) == _NEWEST:
+            names = self._store.names(self._place, self._query.stop)
+            first, kept = self._search_back(names, count)
+        if first:
+            self._place = names[first - 1]
+        # The newest is read in any case, which takes the position to the end.
+        return sorted({*kept, *names[first:][-1:]})
+
+    def _search_back(self, names: list[str], count: int) -> tuple[int, list[str]]:
+        """Return how far back the search went, and the names that pass or are in trouble.
+
+        No body is kept. Nothing past a file that ends the output counts.
+        """
+        first, wanted, kept = len(names), count, []
+        while wanted and first:
+            # Batches keep a store that reads ahead from fetching far more than is wanted.
+            batch = names[max(0, first - max(wanted, len(names) - first)) : first][::-1]
+            opened = self._open(batch)
+            for name in batch:
+                first -= 1
+                try:
+                    found = next(opened, ("", None))[1]
+                except Outage:
+                    raise
+                except StoreError:
+                    kept.append(name)
+                    wanted = count
+                    break
+                if isinstance(found, Damaged):
+                    kept.append(name)
+                    wanted = count if self._in_progress(name, found) else wanted
+                elif found and self._query.passes(found):
+                    kept.append(name)
+                    wanted -= 1
+                    if not wanted:
+                        break
+        return first, kept

@@ -1,0 +1,19 @@
+import pytest
+from client import Client
+
+
+@pytest.fixture
+def start(tmp_path, room):
+    """Return a client that is connected as `w`, or with `name=None`, one that is not."""
+    (project := tmp_path / "project").mkdir()
+    clients = []
+
+    def connected(kind, *options, name="w"):
+        clients.append(client := Client(kind, tmp_path, project))
+        if name:
+            client.agenvo("connect", kind, room, "--as", name, *options)
+        return client
+
+    yield connected
+    for client in clients:
+        client.close()
