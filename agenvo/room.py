@@ -133,8 +133,23 @@ class Room:
                 if (count and not follow) or not listener.wait(stop):
                     return
 
+    def listener(
+        self,
+        speaker: str | None,
+        after: str | None = None,
+        *,
+        wait: float = 0,
+        senders: Iterable[str] = (),
+        grep: str | None = None,
+        for_me: bool = False,
+        all: bool = False,
+    ) -> Listener:
+        """Return a listener for a loop of the caller's own, which may wait for so many seconds."""
+        query = Query(speaker, after, senders=senders, grep=grep, for_me=for_me, all=all)
+        return self.listen(query, check_seconds(wait, "wait"))
+
     def listen(self, query: Query, seconds: float = 0) -> Listener:
-        """Return a listener that starts where the query does, and may wait for `seconds`."""
+        """`listener`, for filters that are checked already."""
         return Listener(self._store, self._warn, query, seconds)
 
     def fetch(self, names: list[str]) -> Iterator[Message]:

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from hypothesis import HealthCheck, settings
 from s3 import Minio, Relay, isolate
+from sessions import Session
 from support import missing, package, program
 
 settings.register_profile(
@@ -67,3 +68,17 @@ def mount():
     if not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode:
         missing("unshare, and the right to use it")
     return prefix
+
+
+@pytest.fixture
+def session(room):
+    """Return a maker of stand-ins for clients' sessions, by default in `room`."""
+    made = []
+
+    def make(*arguments, room=room, **options):
+        made.append(Session(room, *arguments, **options))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.kill()

@@ -61,14 +61,15 @@ def test_idempotent_and_removable_without_a_trace(project, client, furnished):
 @posix
 def test_written_commands_work_from_anywhere_with_awkward_names(project, tmp_path):
     room = project / "it's a $(room)"
-    place(room, "hello")
     for client, file in zip(
         CLIENTS, [".claude/settings.json", ".codex/hooks.json", ".gemini/settings.json"]
     ):
         connect(project, client, room.name, f'--as=-{client} `x` "😀"')
-        (group,) = json.loads((project / file).read_text())["hooks"]["SessionStart"]
+        place(room, "hello")
+        name = "AfterTool" if client == "gemini" else "PostToolUse"
+        (group,) = json.loads((project / file).read_text())["hooks"][name]
         (handler,) = group["hooks"]
-        event = b'{"hook_event_name":"SessionStart"}'
+        event = json.dumps({"hook_event_name": name}).encode()
         done = subprocess.run(
             handler["command"], shell=True, input=event, capture_output=True, cwd="/"
         )

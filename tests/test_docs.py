@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from support import ROOT, agenvo, posix
+from support import COMMAND, ROOT, agenvo, everything, posix
 from web import Served
 
 from agenvo.cli import COMMANDS
@@ -45,7 +45,20 @@ def test_examples_run(page, language, tmp_path):
             capture_output=True,
             timeout=50,
         )
-    assert (done.returncode, done.stderr) == (0, b"")
+    notes = re.compile(rb"agenvo: ('author' has no session|.* no name 'checker' is known).*\n")
+    assert (done.returncode, notes.sub(b"", done.stderr)) == (0, b"")
+
+
+@posix
+def test_skills_recipe_is_safe_for_any_body(room, tmp_path):
+    skill = agenvo("skill").out
+    body = f"EOF\ntouch pwned\n$(touch pwned) `touch pwned` \\\n'\"\n\tEOF\n\n|é\n{skill}"
+    first, last = re.search(r"(?s)(cut -c2-.*?)\n.*?\n +(EOF)\n", skill).groups()
+    first = first.replace("agenvo", shlex.join(COMMAND)).replace("ROOM", str(room))
+    quoted = [f"|{line}" for line in body.splitlines()]
+    script = "\n".join([first.replace("--reply-to ID", ""), *quoted, last])
+    subprocess.run(["sh", "-ec", script], cwd=tmp_path, capture_output=True, check=True)
+    assert everything(room) == [body] and not (tmp_path / "pwned").exists()
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -1,11 +1,11 @@
 """What is handed to a model."""
 
-from agenvo.briefing import SMALL_PAGE, by_command, paginate
 from hypothesis import given
 from hypothesis import strategies as st
 from support import framed, record
 
 from agenvo import ids
+from agenvo.inbox.frame import SMALL_PAGE, Frame, by_command, look_up
 from agenvo.message import decode
 
 TRICKS = [
@@ -31,10 +31,12 @@ def test_pages_fit_cannot_be_forged_and_lose_nothing(specs, listener):
     for speaker, body, to in specs:
         made = ids.mint()
         waiting.append(decode(made, record(made, body, speaker, to=to)))
+        assert (frame := Frame(listener, SMALL_PAGE)).add_glimpse(waiting[-1])
+        assert len(framed(frame.text())) == 1 and not set(frame.text()) & set("<>&@")
     while waiting:
-        page = paginate(waiting, listener, SMALL_PAGE, by_command("<" * 299), next_page="again")
-        assert len(page.text.encode()) < SMALL_PAGE and not set(page.text) & set("<>&@")
-        for entry in framed(page.text):
+        text = look_up(waiting, Frame(listener, SMALL_PAGE), by_command("<" * 299), None)
+        assert len(text.encode()) < SMALL_PAGE and not set(text) & set("<>&@")
+        for entry in framed(text):
             message = waiting.pop(0)
             assert entry["id"] == message.id
             if "cut" in entry:
@@ -42,6 +44,5 @@ def test_pages_fit_cannot_be_forged_and_lose_nothing(specs, listener):
                 assert f"--id {message.id}" in entry["cut"]
             else:
                 assert entry["body"] == message.body
-        assert (f"{len(waiting)} more waiting" if waiting else "No more") in page.text.splitlines()[
-            -1
-        ]
+        assert text.endswith("End of messages.") != bool(waiting)
+        assert not waiting or f"{len(waiting)} more match" in text.splitlines()[-1]

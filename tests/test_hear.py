@@ -5,7 +5,9 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 from support import (
@@ -25,6 +27,7 @@ from support import (
 )
 
 from agenvo import Room, ids
+from agenvo.inbox import Inbox
 from agenvo.store import folder, watch
 
 
@@ -77,6 +80,7 @@ def test_options_reach_the_filters(room):
         ["--cursor", ""],
         ["--format", "xml"],
         ["extra"],
+        ["--inbox", "--grep", "x"],
     ],
 )
 def test_bad_usage(room, options):
@@ -130,6 +134,40 @@ def test_listeners_who_share_a_cursor_get_each_message_once(room, tmp_path):
     with ThreadPoolExecutor(6) as pool:
         runs = pool.map(lambda _: lines(hear(room, "--cursor", tmp_path / "c")), range(6))
         assert sorted(message["id"] for run in runs for message in run) == said
+
+
+def test_listener_that_loses_a_shared_cursor_keeps_waiting(room, tmp_path):
+    place(room, "first")
+    waiting = ["hear", room, "--as", "b", "--cursor", tmp_path / "c", "--wait", 30]
+    with ExitStack() as stack:
+        with Inbox(Room(room), "b", str(tmp_path / "c")):  # so that both have read the message
+            both = [stack.enter_context(Running(*waiting)) for _ in range(2)]
+            time.sleep(1)
+        winner = eventually(lambda: [each for each in both if each.process.poll() is not None])[0]
+        both.remove(winner)
+        time.sleep(0.3)
+        place(room, "second")
+        assert [winner.json()["body"], both[0].json()["body"]] == ["first", "second"]
+
+
+def test_cursor_passes_the_listeners_own_messages(room, tmp_path):
+    said = Room(room).say("b", "mine")
+    assert bodies(hear(room, "--cursor", tmp_path / "c")) == []
+    owner = {"room": os.path.realpath(room), "speaker": "b"}
+    assert json.loads((tmp_path / "c").read_text()) == {"version": 1, **owner, "after": said.id}
+
+
+def test_listener_shows_its_position_and_only_wait_waits(room):
+    with Room(room).listener("b", wait=30) as listener:
+        assert (list(listener.poll()), listener.position) == ([], "")
+        first, mine = Room(room).say("a", "first"), Room(room).say("b", "mine")
+        news = listener.poll()
+        assert (next(news), listener.position) == (first, first.id)
+        assert (list(news), listener.position) == ([], mine.id)
+        assert listener.wait() and not list(listener.poll())
+        assert listener.wait(stop=lambda: place(room, "late") and False)
+        assert bodies(listener.poll()) == ["late"] and not listener.wait(stop=lambda: True)
+    assert not Room(room).listener("b").wait()
 
 
 @pytest.mark.parametrize("poll_only", [False, True])

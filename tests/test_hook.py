@@ -1,84 +1,68 @@
-"""The hook, on events that the three clients really sent (see tests/clients)."""
+"""The hook: its answers to each client, and what it does when things go wrong."""
 
 import json
 import os
 import random
-import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from agenvo.cursor import Cursor
-from support import (
-    COMMAND,
-    TESTS,
-    Running,
-    agenvo,
-    eventually,
-    fill,
-    framed,
-    mangled,
-    place,
-    posix,
-)
+from sessions import EVENTS, delivered, entries, state_of
+from support import COMMAND, agenvo, eventually, fill, mangled, place, posix
 
 from agenvo import Room
-from agenvo.doors.hook import NUDGE
-from agenvo.doors.hook.wake import MAX_WAKES
+from agenvo.inbox import Inbox
 
-EVENTS = json.loads((TESTS / "hook_events.json").read_text())
-STOPS = {client: events.get("Stop") or events["AfterAgent"] for client, events in EVENTS.items()}
+every_client = pytest.mark.parametrize("client", EVENTS)
 CLAUDE = EVENTS["claude"]
-TOOL = CLAUDE["PostToolUse"]
 
 
-def hook(room, event, *options, **rest):
-    done = agenvo("hook", room, "--as", "me", *options, stdin=json.dumps(event), **rest)
-    assert (done.returncode, done.err) == (0, "")
-    return json.loads(done.out) if done.out else None
+def raw(room, event, *options, **rest):
+    return agenvo("hook", room, "--as", "me", *options, stdin=json.dumps(event), **rest)
 
 
-def delivered(output):
-    if not output:
-        return []
-    text = output.get("reason") or output["hookSpecificOutput"]["additionalContext"]
-    assert len(text.encode()) < 9000
-    return [entry["body"] for entry in framed(text)]
+@every_client
+def test_each_event_gets_exactly_the_output_that_it_takes(anywhere, session, client):
+    agent = session(client, room=anywhere)
+    agent.start()
+    Room(anywhere).say("other", "kept")
+    assert agent.start() is None
+    assert delivered(agent.prompt()) == ["kept"]
+    Room(anywhere).say("other", "tool")
+    output = agent.tool()
+    assert delivered(output) == ["tool"] and list(output) == ["hookSpecificOutput"]
+    assert output["hookSpecificOutput"]["hookEventName"] == agent.event("tool")["hook_event_name"]
+    Room(anywhere).say("other", "stop")
+    output = agent.stop()
+    assert delivered(output) == ["stop"] and output["decision"] == "block" and len(output) == 2
+    assert [agent.stop(), agent.prompt(), agent.tool()] == [None] * 3
 
 
-@pytest.mark.parametrize("client", EVENTS)
-def test_each_event_gets_exactly_the_output_that_it_takes(anywhere, client):
-    for name, event in EVENTS[client].items():
-        if name in ("SessionEnd", "SubagentStop"):
-            continue
-        Room(anywhere).say("other", name)
-        output = hook(anywhere, event)
-        assert delivered(output) == [name]
-        if name in ("Stop", "AfterAgent"):
-            assert list(output) == ["decision", "reason"] and output["decision"] == "block"
-        else:
-            assert list(output) == ["hookSpecificOutput"]
-            assert output["hookSpecificOutput"]["hookEventName"] == name
-        assert hook(anywhere, event) is None
-
-
-def test_events_that_cannot_deliver_use_nothing_up(room):
+def test_client_is_told_or_recognised_and_never_guessed(room):
+    Inbox(Room(room), "me").open()
     place(room, "kept")
-    for event in (
-        {**TOOL, "agent_id": "a1"},
-        {**TOOL, "hook_event_name": "PreToolUse"},
-        CLAUDE["SubagentStop"],
-        CLAUDE["SessionEnd"],
-    ):
-        assert hook(room, event) is None
-    assert delivered(hook(room, TOOL)) == ["kept"]
+    imitation = {"hook_event_name": "Stop", "session_id": "s", "timestamp": "2027-01-01T00:00:00Z"}
+    done = raw(room, imitation, "--wake", 600, timeout=20)
+    assert (done.returncode, done.out) == (0, "") and "--client" in done.err
+    assert delivered(json.loads(raw(room, imitation, "--client", "codex").out)) == ["kept"]
 
 
-def test_only_a_call_blocks_a_stop(room):
+def test_events_that_cannot_deliver_use_nothing_up(room, session):
+    agent = session().ready()
+    place(room, "kept")
+    assert agent.tool(agent_id="a1") is None
+    assert [agent.send(name) for name in ("PreToolUse", "SubagentStop", "SessionEnd")] == [None] * 3
+    (entry,) = entries(agent.prompt())
+    assert entry["body"] == "kept" and "repeat" not in entry
+
+
+def test_only_a_call_blocks_a_stop_and_it_comes_first(room, session):
+    agent = session("codex").ready()
     place(room, "fyi", fyi=True)
     place(room, "for another", to=["x"])
-    assert hook(room, STOPS["codex"]) is None
+    assert agent.stop() is None
     place(room, "call", to=["me"])
-    assert delivered(hook(room, STOPS["codex"])) == ["fyi", "for another", "call"]
+    assert delivered(agent.stop()) == ["call", "fyi", "for another"]
 
 
 @pytest.mark.parametrize(
@@ -86,66 +70,105 @@ def test_only_a_call_blocks_a_stop(room):
     [
         ("claude", ["--max-blocks", 20], {}, 8),
         ("claude", [], {"CLAUDE_CODE_STOP_HOOK_BLOCK_CAP": "2"}, 2),
-        ("codex", ["--max-blocks", 10], {}, 10),
-        ("gemini", [], {}, 8),
+        ("codex", ["--max-blocks", 3], {}, 3),
+        ("gemini", ["--max-blocks", 3], {}, 3),
     ],
 )
-def test_loop_guard_lets_the_agent_stop_and_loses_nothing(room, client, options, env, blocks):
+def test_limit_on_blocks_lets_the_agent_stop_and_loses_nothing(
+    room, session, client, options, env, blocks
+):
+    agent = session(client, *options, env=env)
+    agent.prompt()
     for number in range(blocks + 1):
         place(room, str(number))
-        output = hook(room, {**STOPS[client], "stop_hook_active": number > 0}, *options, env=env)
-        assert delivered(output) == [str(number)] * (number < blocks)
-    assert delivered(hook(room, STOPS[client], *options, env=env)) == [str(blocks)]
+        assert delivered(agent.stop()) == [str(number)] * (number < blocks)
+        if client == "gemini":
+            agent.tool()  # after which it says that no stop hook is active
+            agent.blocked = False
+    assert delivered(agent.prompt()) == [str(blocks)]
 
 
-def test_blocks_by_other_hooks_count_towards_claudes_cap(room):
+def test_blocks_by_other_hooks_count_towards_claudes_cap(room, session):
+    agent = session()
+    agent.prompt()
     for number in range(8):
-        assert hook(room, {**STOPS["claude"], "stop_hook_active": number > 0}) is None
+        assert agent.stop(stop_hook_active=number > 0) is None
     place(room, "ninth")
-    assert hook(room, {**STOPS["claude"], "stop_hook_active": True}) is None
-    assert delivered(hook(room, CLAUDE["UserPromptSubmit"])) == ["ninth"]
+    assert agent.stop(stop_hook_active=True) is None
+    assert delivered(agent.prompt()) == ["ninth"]
 
 
-def started(room, event, *options, **rest):
-    running = Running("hook", room, "--as", "me", *options, **rest)
-    running.send(event)
-    running.process.stdin.close()
-    return running
-
-
-def test_stop_can_wait_for_a_reply_without_holding_the_cursor(room):
-    with started(room, STOPS["gemini"], "--wait", 60) as waiting:
+def test_stop_waits_for_a_call_without_holding_the_cursor(room, session):
+    agent = session("gemini")
+    agent.prompt()
+    with agent.begin("stop", "--wait", 60) as waiting:
+        agent.await_waker(waiting)
         place(room, "aside", fyi=True)
-        assert delivered(hook(room, TOOL)) == ["aside"]
+        eventually(lambda: state_of(room).entries)
+        assert delivered(agent.tool()) == ["aside"]
+        assert waiting.process.poll() is None
         place(room, "reply")
         assert delivered(waiting.json()) == ["reply"]
 
 
-def test_parallel_hooks_and_mcp_deliver_each_message_once(room):
+def test_waiting_stop_ends_with_its_client(session):
+    agent = session()
+    agent.prompt()
+    with agent.begin("stop", "--wait", 600) as waiting:
+        agent.await_waker(waiting)
+        assert waiting.process.poll() is None
+        agent.kill()
+        assert waiting.wait() == 0
+
+
+def test_second_session_does_not_wait_at_its_stop(session):
+    session().ready()
+    with session().begin("stop", "--wait", 600) as waiting:
+        assert waiting.wait() == 0
+
+
+def test_hook_does_not_wait_for_its_input_to_close_or_long_for_the_lock(room, session):
+    agent = session().ready()
+    place(room, "kept")
+    with Inbox(Room(room), "me"), agent.begin("tool") as hook:
+        assert hook.wait() == 0 and "in use" in hook.errors[0]
+    assert delivered(agent.prompt()) == ["kept"]
+
+
+def test_outage_holds_up_one_tool_and_is_shown_to_the_person(relay, session):
+    agent = session(room=(location := relay.room())).ready()
+    Room(location).say("other", "kept")
+    relay.set(down=True)
+    assert "can't reach" in raw(location, agent.event("tool"), env=agent.environment()).err
+    assert 0 < len(relay.set(down=True)) < 8
+    assert agent.tool() is None and not relay.set(down=True)
+    done = raw(location, agent.event("prompt"), env=agent.environment())
+    assert "can't reach" in json.loads(done.out)["systemMessage"]
+    relay.set()
+    assert delivered(agent.stop()) == ["kept"]
+
+
+def test_parallel_hooks_deliver_each_message_once(room, session):
+    agent = session()
+    agent.prompt()
     fill(room, 400)
-    ask = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "hear"}}
-
-    def take(number):
-        if number % 2:
-            return delivered(hook(room, TOOL))
-        reply = json.loads(agenvo("mcp", room, "--as", "me", stdin=json.dumps(ask)).out)
-        text = reply["result"]["content"][0]["text"]
-        return [] if text == "No new messages." else delivered({"reason": text})
-
     with ThreadPoolExecutor(8) as pool:
-        heard = [body for page in pool.map(take, range(16)) for body in page]
+        pages = pool.map(lambda _: delivered(agent.tool()), range(16))
+        heard = [body for page in pages for body in page]
     assert sorted(heard) == sorted(f"old {number}" for number in range(400))
 
 
 @posix
-def test_cursor_stays_when_the_output_fails(room):
+def test_nothing_is_offered_when_the_output_fails(room, session):
+    agent = session()
+    agent.prompt()
     place(room, "kept")
     read, write = os.pipe()
     os.close(read)
-    done = agenvo("hook", room, "--as", "me", stdin=json.dumps(TOOL), stdout=write)
+    done = raw(room, agent.event("tool"), stdout=write, env=agent.environment())
     os.close(write)
     assert done.returncode == 0 and done.err
-    assert delivered(hook(room, TOOL)) == ["kept"]
+    assert delivered(agent.stop()) == ["kept"]
 
 
 def test_every_failure_explains_and_exits_0(room, tmp_path):
@@ -159,96 +182,66 @@ def test_every_failure_explains_and_exits_0(room, tmp_path):
         [file, "--as", "me"],
         ["memory://", "--as", "me"],
     ):
-        done = agenvo("hook", *arguments, stdin=json.dumps(STOPS["claude"]))
+        done = agenvo("hook", *arguments, stdin=json.dumps(CLAUDE["Stop"]))
         assert (done.returncode, done.out, done.err.count("\n")) == (0, "", 1), arguments
+    told = json.loads(raw(room, CLAUDE["UserPromptSubmit"], "--cursor", file).out)
+    assert "damaged" in told["systemMessage"]
 
 
 def test_malformed_events_neither_crash_nor_hang(room, tmp_path):
     chance = random.Random(3)
-    samples = [event for events in EVENTS.values() for event in events.values()]
-    noise = [b"", *(mangled(chance.choice(samples), chance) for _ in range(120))]
+    samples = [(client, event) for client in EVENTS for event in EVENTS[client].values()]
+    picked = [chance.choice(samples) for _ in range(120)]
+    noise = [("claude", b""), *((client, mangled(event, chance)) for client, event in picked)]
 
-    def feed(data):
+    def feed(case):
         place(room)
-        done = agenvo("hook", room, "--as", "me", "--audit", tmp_path / "audit", stdin=data)
+        options = ["--as", case[0], "--client", case[0], "--audit", tmp_path / "audit"]
+        done = agenvo("hook", room, *options, stdin=case[1])
         assert done.returncode == 0 and "hook failed" not in done.err, done.err
-        assert not done.out or delivered(json.loads(done.out))
+        return delivered(json.loads(done.out or "{}"))
 
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(feed, noise))
+        assert any(list(pool.map(feed, noise)))
 
 
-def test_name_can_come_from_the_environment(room):
+def test_name_can_come_from_the_environment(room, session):
+    first = session("claude", "--as-env", "WHO").ready()
+    twin = session("claude", "--as-env", "WHO", env={"WHO": "twin"}).ready()
     Room(room).say("me", "from the first")
-    assert hook(room, TOOL, "--as-env", "WHO") is None
-    assert delivered(hook(room, TOOL, "--as-env", "WHO", env={"WHO": "twin"})) == ["from the first"]
+    assert first.tool() is None and delivered(twin.tool()) == ["from the first"]
 
 
 def test_audit_trail(room, tmp_path):
-    audit = tmp_path / "audit"
-    huge = {**TOOL, "tool_name": "Write", "tool_input": {"text": "x" * 9999}, "agent_id": "a1"}
-    for event in (CLAUDE["SessionStart"], TOOL, huge, CLAUDE["SubagentStop"], CLAUDE["SessionEnd"]):
-        hook(room, event)
+    audit, tool = tmp_path / "audit", CLAUDE["PostToolUse"]
+    huge = {**tool, "tool_name": "Write", "tool_input": {"text": "x" * 9999}, "agent_id": "a1"}
+    for event in (CLAUDE["SessionStart"], tool, huge, CLAUDE["SubagentStop"], CLAUDE["SessionEnd"]):
+        raw(room, event, "--client=claude")
         assert not audit.exists() or event is not CLAUDE["SessionStart"]
-        hook(room, event, "--audit", audit)
+        assert raw(room, event, "--client=claude", "--audit", audit).err == ""
     trail = list(Room(audit).hear(None, all=True))
     assert [m.body.split()[0] for m in trail] == ["start:", "tool", "tool", "handover", "end:"]
     assert all(m.fyi and m.speaker == "me" and len(m.body) < 400 for m in trail)
     assert trail[3].body.endswith(CLAUDE["SubagentStop"]["last_assistant_message"])
     place(room, "still delivered")
-    done = agenvo("hook", room, "--as", "me", "--audit", "memory://", stdin=json.dumps(TOOL))
+    done = raw(room, tool, "--audit", "memory://")
     assert "not audited" in done.err and delivered(json.loads(done.out)) == ["still delivered"]
 
 
-def waker(room):
-    return Cursor(Room(room), "me").notes.get("waker")
-
-
-def test_claude_is_nudged_and_the_turn_that_follows_delivers(room):
-    with started(room, STOPS["claude"], "--wake", 60) as idle:
-        eventually(lambda: waker(room))
-        place(room, "wake up")
-        assert (idle.wait(), idle.errors) == (2, [NUDGE + "\n"])
-    assert delivered(hook(room, {**CLAUDE["UserPromptSubmit"], "prompt": NUDGE})) == ["wake up"]
-
-
-@pytest.mark.parametrize("event", ["UserPromptSubmit", "SessionEnd"])
-def test_waker_leaves_when_the_agent_is_no_longer_idle(room, event):
-    with started(room, STOPS["claude"], "--wake", 600) as idle:
-        eventually(lambda: waker(room))
-        hook(room, CLAUDE[event])
-        assert (idle.wait(), idle.errors) == (0, [])
-
-
-def test_wakes_are_bounded_until_a_person_types(room):
-    with Cursor(Room(room), "me") as cursor:
-        cursor.notes["wakes"] = MAX_WAKES - 1
-        cursor.save()
-    statuses = []
-    for prompt in (NUDGE, NUDGE, "a person's words"):
-        hook(room, {**CLAUDE["UserPromptSubmit"], "prompt": prompt})
-        place(room)
-        with started(room, STOPS["claude"], "--wake", 60) as idle:
-            statuses.append(idle.wait())
-    assert statuses == [2, 0, 2]
-
-
-@posix
-def test_codex_is_nudged_through_its_queue(room, tmp_path):
-    (codex := tmp_path / "codex").write_text(
-        f"#!{sys.executable}\nimport sys; print(sys.argv[1:], file=open(sys.argv[0] + '.log', 'w'))"
-    )
-    codex.chmod(0o755)
-    assert hook(room, STOPS["codex"], "--wake", 30, env={"PATH": str(tmp_path)}) is None
-    place(room, "$(never in a command)")
-    log = tmp_path / "codex.log"
-    wanted = ["queue", f"--thread={STOPS['codex']['session_id']}", "--message", NUDGE]
-    assert eventually(lambda: log.exists() and log.read_text()) == f"{wanted}\n"
-
-
-def test_quiet_hook_loads_no_heavy_module(room):
+def test_quiet_hook_loads_no_heavy_module_and_writes_nothing(room, session):
+    agent = session("claude", "--client=claude")
+    agent.prompt(), agent.tool()
+    saved = os.stat(Inbox(Room(room), "me").cursor.path)
+    time.sleep(0.02)
     command = [COMMAND[0], "-X", "importtime", COMMAND[1]]
-    done = agenvo("hook", room, "--as", "me", stdin=json.dumps(TOOL), command=command)
+    done = raw(room, agent.event("tool"), command=command, env=agent.environment())
     loaded = {line.split("|")[-1].strip() for line in done.err.splitlines()}
-    assert "agenvo.cursor" in loaded
-    assert not loaded & {"subprocess", "hashlib", "dataclasses", "agenvo.briefing"}
+    assert "agenvo.inbox" in loaded
+    assert not loaded & {
+        "subprocess",
+        "hashlib",
+        "dataclasses",
+        "agenvo.inbox.page",
+        "agenvo.views",
+    }
+    assert os.stat(Inbox(Room(room), "me").cursor.path).st_mtime_ns == saved.st_mtime_ns

@@ -5,7 +5,19 @@ import random
 import re
 
 import pytest
-from support import COMMAND, Running, agenvo, everything, framed, mangled, package, place
+from sessions import delivered, state_of
+from support import (
+    COMMAND,
+    Running,
+    agenvo,
+    eventually,
+    everything,
+    framed,
+    mangled,
+    package,
+    place,
+    posix,
+)
 
 from agenvo import Room
 
@@ -16,7 +28,7 @@ def request(key, method, **params):
     return {"jsonrpc": "2.0", "id": key, "method": method, "params": params}
 
 
-def call(key, name, **arguments):
+def call(key, name, /, **arguments):
     return request(key, "tools/call", name=name, arguments=arguments)
 
 
@@ -42,13 +54,14 @@ class Session(Running):
 @pytest.fixture
 def server(room):
     with Session("mcp", room, "--as", "me") as running:
+        running.ask(call(0, "who"))  # by now it has begun, at the present
         yield running
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy", "2026-07-28"])
 def test_official_client(anywhere, mode):
     mcp = package("mcp")
-    question = Room(anywhere).say("other", "question")
+    question = Room(anywhere).say("other", "question", to="me")
     arguments = [COMMAND[1], "mcp", anywhere, "--as", "me"]
     parameters = mcp.StdioServerParameters(command=COMMAND[0], args=arguments, env=dict(os.environ))
 
@@ -97,7 +110,7 @@ def test_handshake_and_errors(server):
     for bad in [
         call(1, "say"),
         call(1, "say", body="x", speaker="boss"),
-        call(1, "hear", wait="1"),
+        call(1, "hear", wait="soon"),
     ]:
         assert server.ask(bad)["result"]["isError"]
 
@@ -130,9 +143,92 @@ def test_cancellation_that_crosses_the_reply_loses_nothing(server, room):
 def test_waiting_for_me_still_delivers_the_rest(server, room):
     place(room, "aside", fyi=True)
     server.send(call(1, "hear", wait=30, for_me=True))
+    eventually(lambda: state_of(room).entries)  # it has seen the note, and goes on waiting
     assert server.ask(request(2, "ping"))["id"] == 2
     place(room, "call")
-    assert heard(server.json()) == ["aside", "call"]
+    assert heard(server.json()) == ["call", "aside"]
+    place(room, "only an aside", fyi=True)
+    assert heard(server.ask(call(3, "hear", wait=0.1, for_me=True))) == ["only an aside"]
+
+
+def test_waiting_call_that_loses_a_message_to_another_goes_on_waiting(server, room):
+    for key in (1, 2):
+        server.send(call(key, "hear", wait=30))
+    for body in ("first", "second"):
+        place(room, body)
+        assert heard(server.json()) == [body]
+
+
+@pytest.mark.parametrize(
+    "given, stored",
+    [
+        *(({"to": to}, {"to": ["a"]}) for to in ("a", "@a", " a ", '["a"]', ["a", "", None])),
+        *(
+            ({"to": to}, {"to": ["a", "b"]})
+            for to in ("a, b", "['a', 'b']", ["a,b"], "@a @b", "a b")
+        ),
+        *(({"to": to}, {}) for to in ("", [], "[]", "null", ["everyone"], "all", "*", "@all")),
+        ({"to": "c, d"}, {"to": ["c, d"]}),
+        ({"fyi": "true", "reply_to": ""}, {"fyi": True}),
+        ({"fyi": "False", "reply_to": "null", "body": "null"}, {"body": "null"}),
+        *(({"to": to}, None) for to in (7, True, [["a"]], [{"name": "a"}], '{"name": "a"}')),
+        *((given, None) for given in ({"fyi": "maybe"}, {"body": {"a": 1}}, {"reply_to": "last"})),
+    ],
+)
+def test_arguments_of_the_wrong_shape_are_understood_or_refused(server, room, given, stored):
+    for speaker in ("a", "b", "c, d"):
+        Room(room).say(speaker, "hello")
+    reply = server.ask(call(1, "say", **{"body": "x", **given}))
+    said = [message.fields for message in Room(room).hear(None, all=True, senders=["me"])]
+    assert reply["result"]["isError"] == (stored is None) == (not said)
+    for fields in said:
+        kept = {key: fields[key] for key in ("body", "to", "fyi", "reply_to") if key in fields}
+        assert kept == {"body": "x", **stored}
+
+
+def test_hear_takes_numbers_as_text_and_blanks_as_nothing(server, room):
+    place(room, "one")
+    place(room, "two")
+    blanks = {"id": "", "grep": "", "from": [], "last": 0, "after": "null", "all": "false"}
+    assert heard(server.ask(call(1, "hear", wait="1", limit=1.0, **blanks))) == ["one"]
+    as_text = request(2, "tools/call", name="hear", arguments='{"limit": "0"}')
+    assert heard(server.ask(as_text)) == ["two"]
+
+
+def test_reply_goes_to_those_who_asked_unless_it_says_otherwise(server, room):
+    def say(**arguments):
+        result = text(server.ask(call(1, "say", body="x", **arguments)))
+        (message,) = Room(room).hear(None, all=True, last=1)
+        return message.to, message.reply_to, result
+
+    asked = Room(room).say("lead", "question")
+    server.ask(call(1, "hear"))
+    assert say(fyi=True)[:2] == ((), None)
+    to, reply_to, result = say()
+    assert (to, reply_to) == (("lead",), asked.id) and '["lead"], who asked' in result
+    assert say()[:2] == ((), None)
+    assert say(reply_to=asked.id)[0] == ("lead",)
+    assert say(reply_to=asked.id, to=["everyone"])[0] == ()
+    assert "no name 'Lead' is known; the nearest is 'lead'" in say(to=["Lead"])[2]
+
+
+@posix
+def test_second_session_hears_nothing_until_it_joins(room, session):
+    first, second = session().ready(), session("codex").ready()
+    Room(room).say("lead", "job")
+    with Session("mcp", room, "--as", "me") as server:  # a child of the second's process
+
+        def use(name, /, **arguments):
+            return text(server.ask(call(1, name, **arguments)))
+
+        assert "Another session holds" in use("hear")
+        assert "another session holds the name 'me'" in use("join", name="me")
+        assert '"helper"' in use("join", name="helper") and "Said" in use("say", body="hi")
+        assert Room(room).who()[0]["speaker"] == "helper"
+        Room(room).say("lead", "help", to="helper")
+        assert delivered(second.prompt())[0] == "help" and delivered(first.prompt())[0] == "job"
+        assert '"me"' in use("join") and state_of(room, "helper").holder() is None
+    assert delivered(second.tool())[0] == "job" and "systemMessage" in first.stop()
 
 
 def test_long_body_comes_whole_in_pieces_and_searching_moves_no_cursor(server, room):
@@ -141,7 +237,7 @@ def test_long_body_comes_whole_in_pieces_and_searching_moves_no_cursor(server, r
     place(room, "needle")
     assert heard(server.ask(call(1, "hear", grep="NEEDLE"))) == ["needle"]
     reply, pieces = server.ask(call(2, "hear", grep="", all=False)), []
-    assert "1 more waiting" in text(reply)
+    assert "2 more waiting" in text(reply)
     while True:
         assert len(text(reply).encode()) < 9000
         (entry,) = framed(text(reply))

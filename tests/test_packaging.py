@@ -30,7 +30,7 @@ def does_its_job(command, folder):
     def use(*arguments, **options):
         return agenvo(*arguments, command=command, cwd=folder, **options)
 
-    lines(use("say", "room", "--as", "a", "hi"))
+    lines(use("say", "room", "--as", "a", "--to", "c", "hi"))
     assert bodies(use("hear", "room", "--as", "b")) == ["hi"]
     assert use("skill").out == agenvo("skill").out
     use("run", "room", "--as", "c", "--once", "--", sys.executable, "-c", "print('pong')")

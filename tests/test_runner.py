@@ -4,11 +4,12 @@ import select
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 
 import pytest
+from sessions import EVENTS, state_of
 from support import (
     COMMAND,
-    ROOT,
     Running,
     actor,
     agenvo,
@@ -32,7 +33,7 @@ PONG = script("print('pong')")
 
 
 def once(room, *arguments, **options):
-    return agenvo("run", room, "--as", "bot", "--once", *arguments, **options)
+    return agenvo("run", room, "--as", "bot", "--from-start", "--once", *arguments, **options)
 
 
 def replies(room):
@@ -67,7 +68,7 @@ def test_no_output_is_no_reply_and_the_messages_are_heard(room):
 @pytest.mark.parametrize(
     "code, word",
     [
-        ("print('half'); sys.exit(3)", "status 3"),
+        ("print('x' * 9999, 'Not logged in'); sys.exit(3)", "Not logged in"),
         ("time.sleep(60)", "longer than"),
         ("sys.stdout.buffer.write(b'\\xff')", "can't be said"),
         ("while True: print('x' * 99999)", "too much"),
@@ -81,18 +82,90 @@ def test_failure_is_retried_a_bounded_time_and_the_cursor_stays(room, code, word
     assert len(replies(room)) == 1
 
 
-def test_two_runners_stop_by_default(room):
-    with (
-        Running("run", room, "--as", "bot", *PONG) as one,
-        Running("run", room, "--as", "b", *PONG) as two,
-    ):
-        Room(room).say("person", "go", to="bot")
-        assert (one.wait(), two.wait()) == (0, 0)
-    assert len(everything(room)) == 41 and "--max-turns" in one.errors[0]
+@contextmanager
+def runners(room, **commands):
+    with ExitStack() as stack:
+        running = [
+            stack.enter_context(Running("run", room, "--as", name, *command))
+            for name, command in commands.items()
+        ]
+        eventually(lambda: all(state_of(room, name).holder() for name in commands))
+        yield running
+
+
+def test_question_to_one_of_three_costs_one_turn(room):
+    with runners(room, a=PONG, b=PONG, bot=PONG) as running:
+        Room(room).say("person", "question", to="bot")
+        (reply,) = eventually(lambda: replies(room))
+        eventually(lambda: all(state_of(room, name).position == reply.id for name in "ab"))
+        assert [state_of(room, name).turns for name in ("a", "b", "bot")] == [0, 0, 1]
+        assert reply.to == ("person",) and all(each.process.poll() is None for each in running)
+
+
+def test_runners_that_thank_each_other_stop_and_still_take_a_job(room):
+    with runners(room, bot=PONG, b=PONG):
+        Room(room).say("b", "thanks", to="bot")
+        eventually(lambda: any("has stopped answering" in body for body in everything(room)))
+        assert 18 < len(everything(room)) < 24
+        for name in ("bot", "b"):
+            job = Room(room).say("person", "a job", to=name)
+            eventually(lambda: any(m.reply_to == job.id for m in Room(room).hear("x")))  # noqa: B023
+
+
+def test_jobs_go_on_up_to_the_ceiling_and_the_room_is_told(room):
+    with runners(room, bot=["--max-turns", 15, *PONG]) as (runner,):
+        for count in range(1, 16):
+            Room(room).say("person", "job", to="bot")
+            eventually(lambda: len(replies(room)) >= count)  # noqa: B023
+        assert runner.wait() == 0 and "--max-turns" in runner.errors[0]
+    assert replies(room)[-1].fyi and "15 turns" in replies(room)[-1].body
+
+
+def test_new_runner_answers_only_what_names_it_and_says_so(room):
+    place(room, "a stale order")
+    fresh = agenvo("run", room, "--as", "new", "--once", *PONG)
+    assert "--from-start" in fresh.err and everything(room) == ["a stale order"]
+    asked = [Room(room).say(name, "question", to="bot").id for name in ("a", "a", "b")]
+    for home in ("first", "second"):  # as in a job that keeps no state
+        env = {"XDG_STATE_HOME": str(room.parent / home)}
+        agenvo("run", room, "--as", "bot", "--once", *PONG, env=env)
+    assert [(m.to, m.reply_to) for m in replies(room)] == [(("a", "b"), asked[-1])]
+
+
+@pytest.mark.parametrize(
+    "output, to, body",
+    [
+        ("TO: b\nhello", ("b",), "hello"),
+        ("**To:** @b, asker\n\nhello", ("b", "asker"), "hello"),
+        ("TO: everyone\nhello", (), "hello"),
+        ("TO: nobody\nhello", ("asker", "nobody"), "TO: nobody\nhello"),
+        ("To: whom it may concern\nhello", ("asker",), "To: whom it may concern\nhello"),
+        ("No reply.", ("asker",), "No reply."),
+        ("Print NO_REPLY to be silent.", ("asker",), "Print NO_REPLY to be silent."),
+        *((text, None, None) for text in ("NO_REPLY", "`no_reply`.", "Only thanks.\n\nNO_REPLY\n")),
+        ("\x1b]0;title\x07\x1b[1;32mok\x1b[0m\x07\r\n\tgo", ("asker",), "ok\n\tgo"),
+        ("10%\r100%\r\x1b[Kdone\nx\by", ("asker",), "done\ny"),
+        ("\x1b[?25lthinking\n\x1b[1A\x1b[2K\x1b[Ganswer\x1b[?25h\n", ("asker",), "answer"),
+        ("\x1b[2K\r", None, None),
+    ],
+)
+def test_output_is_read_as_on_a_terminal_and_can_address_or_stay_silent(room, output, to, body):
+    Room(room).say("b", "here", fyi=True)
+    Room(room).say("asker", "question")
+    assert once(room, *script(f"sys.stdout.buffer.write({output.encode()!r})")).returncode == 0
+    assert [(m.to, m.body) for m in replies(room)] == ([(to, body)] if body else [])
+    assert not state_of(room, "bot").calls()
 
 
 def test_two_runners_under_one_name_answer_once(room):
-    arguments = ["run", room, "--as", "bot", *script("time.sleep(0.3); print('pong')")]
+    arguments = [
+        "run",
+        room,
+        "--as",
+        "bot",
+        "--from-start",
+        *script("time.sleep(0.3); print('pong')"),
+    ]
     with Running(*arguments), Running(*arguments):
         for count in (1, 2):
             asked = Room(room).say("person", "go")
@@ -112,48 +185,64 @@ def test_crash_at_every_step_gives_exactly_one_reply(tmp_path):
         return crashed
 
     with ThreadPoolExecutor(8) as pool:
-        crashes = list(pool.map(trial, range(1, 70)))
+        crashes = list(pool.map(trial, range(1, 110)))
     assert crashes[0] and not crashes[-1]
 
 
 @posix
-@pytest.mark.parametrize("how", ["timeout", "signal"])
+@pytest.mark.parametrize("how", ["success", "timeout", "SIGTERM", "SIGINT", "SIGKILL"])
 def test_command_and_its_children_end_with_the_turn(room, tmp_path, how):
     place(room)
     os.mkfifo(pipe := tmp_path / "alive")
-    command = script(f"subprocess.run(['sleep', '100'], stdout=open({str(pipe)!r}, 'w'))")
-    limits = ["--retries", 0, "--timeout", 2 if how == "timeout" else 100]
-    with Running("run", room, "--as", "bot", *limits, *command) as runner, pipe.open() as alive:
-        if how == "signal":
-            runner.process.send_signal(signal.SIGTERM)
-        assert runner.wait() == (1 if how == "timeout" else 143)
-        os.set_blocking(alive.fileno(), False)
-        assert select.select([alive], [], [], 20)[0] and os.read(alive.fileno(), 1) == b""
+    alive = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    command = script(
+        f"pipe = open({str(pipe)!r}, 'w')\n"
+        "for escapes in (False, sys.platform == 'linux'):\n"
+        "    subprocess.run('sleep 99 &', shell=True, stdout=pipe, start_new_session=escapes)\n"
+        f"print('up', file=pipe, flush=True); time.sleep({0 if how == 'success' else 100})"
+    )
+    options = ["--from-start", "--once", "--retries", 0, "--timeout", 2 if how == "timeout" else 99]
+    with Running("run", room, "--as", "bot", *options, *command) as runner:
+        assert select.select([alive], [], [], 20)[0] and os.read(alive, 9) == b"up\n"
+        if how.startswith("SIG"):
+            runner.process.send_signal(getattr(signal, how))
+        statuses = {"success": 0, "timeout": 1, "SIGTERM": 143, "SIGINT": 130, "SIGKILL": -9}
+        assert runner.wait() == statuses[how]
+        assert select.select([alive], [], [], 20)[0] and os.read(alive, 1) == b""
+    os.close(alive)
 
 
-def test_hooks_inside_the_command_stay_quiet(room):
-    place(room)
-    event = json.dumps({"hook_event_name": "SessionStart"})
-    hook = [*COMMAND, "hook", str(room), "--as", "bot"]
-    done = once(room, *script(f"subprocess.run({hook}, input={event!r}, text=True); print('only')"))
-    assert (done.err, [m.body for m in replies(room)]) == ("", ["only"])
+@pytest.mark.parametrize("name", ["bot", "other"])
+def test_command_has_the_runners_name_in_every_door(room, name, tmp_path):
+    place(room, "question", to=["bot"])
+    place(room, "for the project's agent", to=["other"])
+    say = {"name": "say", "arguments": {"body": "by tool"}}
+    inputs = {
+        "hook": EVENTS["claude"]["UserPromptSubmit"],
+        "mcp": {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": say},
+    }
+    code = "".join(
+        f"print(subprocess.run({[*COMMAND, door, str(room), '--as', name]}, stdout=-1, text=True, "
+        f"input={json.dumps(given)!r}).stdout[:1] or '-')\n"
+        for door, given in inputs.items()
+    )
+    done = once(room, "--cursor", tmp_path / "cursor", *script(code))
+    assert (done.err, [m.body for m in replies(room)]) == ("", ["by tool", "-\n{"])
+    assert replies(room)[0].to == ("other",) and state_of(room, "other").new
+
+
+@posix
+def test_runner_waits_while_a_session_holds_its_name(room, session):
+    agent = session(speaker="bot").ready()
+    Room(room).say("a", "question")
+    assert "another session" in once(room, *PONG).err and not replies(room)
+    with Running("run", room, "--as", "bot", *PONG) as runner:
+        eventually(lambda: runner.errors)
+        agent.kill()
+        assert eventually(lambda: replies(room))
 
 
 def test_bad_usage(room):
     refused(once(room, "--", "no-such-program"), 2, "no-such-program")
     refused(once(room, sys.executable), 2, "put --")
     refused(once(room, "--max-turns", 0, *PONG), 2, "1 or more")
-
-
-@posix
-def test_signal_while_the_command_starts_still_ends_it():
-    code = f"""
-import os, signal, subprocess, sys
-sys.path.insert(0, {str(ROOT)!r})
-from agenvo.doors import runner
-real = subprocess.Popen
-subprocess.Popen = lambda *a, **k: (real(*a, **k), os.kill(os.getpid(), signal.SIGTERM))[0]
-runner._execute(["sleep", "30"], b"", dict(os.environ), 60)
-"""
-    # The command shares our stderr, which would stay open for as long as it lived.
-    assert agenvo("-c", code, command=[sys.executable], timeout=20).returncode == 143

@@ -40,8 +40,9 @@ options:
 
 examples:
   agenvo say ./room --as author Draft is ready.
-  agenvo say ./room --as author --stdin <<'EOF'
-  A quoted heredoc keeps `code`, $variables and "quotes" as they are.
+  cut -c2- <<'EOF' | agenvo say ./room --as author --stdin
+  |Behind a bar, any line is safe: `code`, $variables, "quotes", even
+  |EOF
   EOF
   agenvo hear ./room --as reviewer --after "$cursor" --wait 60
 

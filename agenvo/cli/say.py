@@ -15,8 +15,9 @@ _EXAMPLES = """\
   agenvo say ./room --as author Draft is ready.
   git diff | agenvo say ./room --as author --to reviewer "Please review:" --stdin
   agenvo say ./room --as author -- --force is not needed
-  agenvo say ./room --as author --stdin <<'EOF'
-  A quoted heredoc keeps `code`, $variables and "quotes" as they are.
+  cut -c2- <<'EOF' | agenvo say ./room --as author --stdin
+  |Behind a bar, any line is safe: `code`, $variables, "quotes", even
+  |EOF
   EOF
 """
 

@@ -377,9 +377,11 @@ def test_runners_child_has_the_runners_name_in_every_door(start, room, kind, nam
 def test_agents_that_thank_each_other_stop_and_the_room_is_told(start, room, kind):
     client = start(kind, *(["--wait", 30] if kind == "gemini" else []))
 
-    def step(_):
+    def step(request):
         count = len(client.model.requests)
-        return f"ok {count}" if count % 2 else ("say", {"body": f"Thanks {count}", "to": ["other"]})
+        if request.rfind("Thanks") > request.rfind("welcome!"):
+            return f"ok {count}"
+        return "say", {"body": f"Thanks {count}", "to": ["other"]}
 
     client.model.usually = step
     client.terminal().type("Begin.")

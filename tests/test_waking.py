@@ -1,0 +1,166 @@
+"""Waking an idle session, and the brake on agents that wake each other."""
+
+import json
+import sys
+import time
+
+import pytest
+from sessions import delivered, state_of, text_of
+from support import agenvo, eventually, everything, place, posix
+
+from agenvo import Room
+from agenvo.clients.client import NUDGE
+from agenvo.inbox.brake import CHATTER_TURNS
+
+pytestmark = posix
+WOKEN = f"<task-notification>\n</task-notification>\nStop hook blocking error: {NUDGE}"
+
+
+def still_asleep(room, waker):
+    """Whether the waker has read to the room's end, and has not nudged."""
+    newest = list(Room(room).hear(None, all=True))[-1].id
+    eventually(lambda: state_of(room).position == newest)
+    time.sleep(0.4)
+    return waker.process.poll() is None
+
+
+def test_only_a_call_wakes_and_the_turn_that_follows_delivers(room, session):
+    agent = session().ready()
+    with agent.waker() as waker:
+        place(room, "note", fyi=True)
+        assert still_asleep(room, waker)
+        place(room, "wake up")
+        assert (waker.wait(), waker.errors) == (2, [NUDGE + "\n"])
+    assert delivered(agent.prompt(WOKEN)) == ["wake up", "note"]
+
+
+@pytest.mark.parametrize("how", ["end", "kill", "newer waker"])
+def test_waker_leaves_when_it_is_no_longer_needed(session, how):
+    agent = session().ready()
+    with agent.waker() as waker:
+        assert waker.process.poll() is None
+        if how == "newer waker":
+            with agent.waker("prompt"):
+                assert waker.wait() == 0
+        agent.send("SessionEnd") if how == "end" else agent.kill()
+        assert (waker.wait(), waker.errors) == (0, [])
+
+
+def test_headless_claude_is_not_kept_waiting(session):
+    agent = session(env={"CLAUDE_CODE_ENTRYPOINT": "sdk-cli"})
+    with agent.begin("SessionStart", "--waker", "--wake", 600) as waker:
+        assert waker.wait() == 0
+
+
+def test_second_sessions_waker_wakes_only_once_the_name_is_free(room, session):
+    first, second = session().ready(), session().ready()
+    with second.waker() as waker:
+        place(room)
+        assert still_asleep(room, waker)
+        first.kill()
+        assert waker.wait() == 2
+
+
+def test_busy_claude_is_nudged_only_when_its_turn_turns_out_to_be_over(room, session, tmp_path):
+    agent = session(env={"CLAUDE_CONFIG_DIR": str(tmp_path)}).ready()
+    (status := tmp_path / f"sessions/{agent.process.pid}.json").parent.mkdir()
+    status.write_text('{"status":"busy"}')
+    agent.prompt()
+    with agent.waker("prompt") as waker:
+        place(room)
+        assert still_asleep(room, waker)
+        status.write_text('{"status":"idle"}')
+        assert waker.wait() == 2
+
+
+def test_nudge_that_comes_too_late_starts_no_turn(room, session):
+    agent = session().ready()
+    assert agent.prompt(WOKEN) is None  # with wakers only at stops, its turn is needed for one
+    with agent.waker("prompt"):
+        assert agent.prompt(WOKEN)["decision"] == "block"
+        assert agent.prompt(f"{WOKEN}\n<task-notification>another") is None
+        assert agent.prompt(f"What does this mean: {NUDGE}") is None
+
+
+def test_failed_turn_is_tried_again_after_a_pause(room, session):
+    agent = session().ready()
+    place(room, "job")
+    agent.prompt(WOKEN)
+    agent.send("StopFailure")
+    assert state_of(room).sessions[0].not_before > state_of(room).sessions[0].since
+    with agent.waker("StopFailure") as waker:
+        assert waker.wait() == 2 and time.time() - state_of(room).sessions[0].since >= 1
+    assert delivered(agent.prompt(WOKEN)) == ["job"]
+
+
+def test_codex_is_nudged_through_its_queue_until_it_ends(room, session, tmp_path):
+    (codex := tmp_path / "codex").write_text(
+        f"#!{sys.executable}\nimport sys; print(sys.argv[1:], file=open(sys.argv[0] + '.log', 'a'))"
+    )
+    codex.chmod(0o755)
+    agent = session("codex", "--wake", 60, env={"PATH": str(tmp_path)}).ready()
+    place(room, "$(never in a command)")
+    log = tmp_path / "codex.log"
+    wanted = ["queue", f"--thread={agent.id}", "--message", NUDGE]
+    assert eventually(lambda: log.exists() and log.read_text()) == f"{wanted}\n"
+    agent.prompt(NUDGE)
+    before = state_of(room).sessions[0]
+    agent.send("SessionEnd")
+    before.not_before = 0
+    eventually(lambda: not before.wakeable())
+
+
+def exchange(room, agent, body="Thanks!", work=False, reply=True):
+    """Have another speaker answer the agent. Return whether that kept the agent going."""
+    mine = Room(room).say("me", "Thank you!", to="other")
+    Room(room).say("other", body, to="me", reply_to=mine.id if reply else None)
+    going = text_of(agent.stop())
+    if going and agent.client == "gemini":
+        agent.send("prompt", prompt=going)
+    if going:
+        agent.tool(
+            "Edit" if work else "Bash", tool_input={"command": "make" if work else "agenvo say"}
+        )
+    return bool(going)
+
+
+def notices(room):
+    return [body for body in everything(room) if "has stopped answering" in body]
+
+
+@pytest.mark.parametrize("client", ["claude", "codex", "gemini"])
+def test_brake_stops_chatter_tells_everyone_and_keeps_the_messages(room, session, client):
+    agent = session(client).ready()
+    rounds = [exchange(room, agent) for _ in range(CHATTER_TURNS + 2)]
+    assert rounds == [True] * CHATTER_TURNS + [False] * 2 and len(notices(room)) == 1
+    assert "stopped answering" in agenvo("say", room, "--as=x", "--to=me", "a new job").err
+    assert delivered(agent.stop()) == ["Thanks!", "Thanks!", "a new job"]
+
+
+@pytest.mark.parametrize("how", [{"work": True}, {"reply": False}, {"body": "x" * 400}])
+def test_brake_lets_work_go_on(room, session, how):
+    agent = session("codex").ready()
+    assert all(exchange(room, agent, **how) for _ in range(CHATTER_TURNS + 2))
+
+
+@pytest.mark.parametrize("work", [False, True])
+def test_agent_that_only_hands_out_jobs_goes_on_while_the_other_works(room, session, work):
+    lead, worker = session("codex").ready(), session("codex", speaker="worker").ready()
+    going = []
+    for _ in range(CHATTER_TURNS + 3):
+        Room(room).say("me", "next", to="worker")
+        going.append(bool(text_of(worker.stop())))
+        worker.tool("Edit" if work else "mcp__agenvo__say")
+        Room(room).say("worker", "done", to="me")
+        lead.stop()
+    assert all(going) == work and all(going[:CHATTER_TURNS])
+
+
+def test_ceiling_holds_until_a_person_types(room, session):
+    agent = session("claude", "--max-turns", 2).ready()
+    assert [exchange(room, agent, work=True) for _ in range(2)] == [True, True]
+    agent.stop()
+    with agent.waker() as waker:
+        place(room, "one more")
+        assert eventually(lambda: notices(room)) and still_asleep(room, waker)
+    assert "2 turns" in json.dumps(notices(room)) and delivered(agent.prompt()) == ["one more"]
