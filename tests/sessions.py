@@ -28,7 +28,7 @@ def entries(output):
 
 
 def delivered(output):
-    return [entry["body"] for entry in entries(output)]
+    return [entry.get("body") or entry["aside"] for entry in entries(output)]
 
 
 def state_of(room, speaker="me"):

@@ -23,6 +23,12 @@ def test_unknown_name_is_stored_and_the_nearest_is_given(anywhere, typed):
     assert everything(anywhere)[-1] == "words" and told(anywhere, "--to", "reviewer") == ""
 
 
+def test_unlike_name_is_not_offered_as_the_nearest(room):
+    Room(room).say("carol", "hello")
+    assert "none is like it among 'carol'" in told(room, "--to", "nobody")
+    assert "give no addressee" in told(room, "--to", "everyone")
+
+
 def test_names_whose_files_look_alike_are_told_apart(room):
     for speaker in ("é", "ü", "code reviewer"):
         Room(room).say(speaker, "hello")

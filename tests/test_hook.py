@@ -62,7 +62,7 @@ def test_only_a_call_blocks_a_stop_and_it_comes_first(room, session):
     place(room, "for another", to=["x"])
     assert agent.stop() is None
     place(room, "call", to=["me"])
-    assert delivered(agent.stop()) == ["call", "fyi", "for another"]
+    assert delivered(agent.stop()) == ["call", "fyi", "other to x: for another"]
 
 
 @pytest.mark.parametrize(

@@ -201,12 +201,16 @@ def test_reply_goes_to_those_who_asked_unless_it_says_otherwise(server, room):
         (message,) = Room(room).hear(None, all=True, last=1)
         return message.to, message.reply_to, result
 
+    assert say()[:2] == ((), None) and "to everyone" in say()[2]
     asked = Room(room).say("lead", "question")
     server.ask(call(1, "hear"))
     assert say(fyi=True)[:2] == ((), None)
     to, reply_to, result = say()
     assert (to, reply_to) == (("lead",), asked.id) and '["lead"], who asked' in result
-    assert say()[:2] == ((), None)
+    assert say(to=["lead", "x"]) and say()[0] == ("lead",)
+    Room(room).say("other", "another question")
+    server.ask(call(1, "hear"))
+    assert say()[0] == ("other",)
     assert say(reply_to=asked.id)[0] == ("lead",)
     assert say(reply_to=asked.id, to=["everyone"])[0] == ()
     assert "no name 'Lead' is known; the nearest is 'lead'" in say(to=["Lead"])[2]

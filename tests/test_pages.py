@@ -30,7 +30,7 @@ def test_talk_among_others_takes_a_short_line_and_no_page_of_its_own(room, sessi
     place(room, "A long\nreport. " * 500, to=["x"])
     assert agent.tool() is None
     (line,) = text_of(agent.prompt()).splitlines()[1:-1]
-    assert len(line) < 90 and "A long report." in line and '"to":["x"]' in line
+    assert line == '{"aside":"other to x: A long report. A long report.…"}'
 
 
 def test_no_number_of_calls_becomes_a_count(room, session):
@@ -78,6 +78,18 @@ def test_stale_orders_do_not_call_on_a_new_name_unless_it_starts_from_the_start(
     fill(room, 30)
     assert session().stop() is None
     assert len(delivered(session("claude", "--from-start", speaker="keen").stop())) == 30
+
+
+def test_inbox_follows_a_room_that_was_moved(room, session, tmp_path):
+    agent = session()
+    agent.start()
+    place(room, "heard")
+    agent.prompt(), agent.stop()
+    place(room, "unheard")
+    moved = room.rename(tmp_path / "moved")
+    assert delivered(session(room=moved).stop()) == ["unheard"]
+    place(another := tmp_path / "another", "a stale order")
+    assert session(room=another).stop() is None
 
 
 def test_name_begins_when_it_is_connected(room, session, tmp_path):

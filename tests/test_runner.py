@@ -22,6 +22,7 @@ from support import (
 )
 
 from agenvo import Room
+from agenvo.inbox import Inbox
 
 
 def script(code):
@@ -78,6 +79,8 @@ def test_failure_is_retried_a_bounded_time_and_the_cursor_stays(room, code, word
     place(room)
     done = once(room, "--retries", 1, "--timeout", 1 if "sleep" in code else 30, *script(code))
     assert (done.returncode, done.err.count(word)) == (1, 2) and not replies(room)
+    once(room, "--retries", 0, *script("sys.exit(1)"))
+    assert sum("keeps failing" in body for body in everything(room)) == 1
     once(room, *PONG)
     assert len(replies(room)) == 1
 
@@ -117,14 +120,17 @@ def test_jobs_go_on_up_to_the_ceiling_and_the_room_is_told(room):
         for count in range(1, 16):
             Room(room).say("person", "job", to="bot")
             eventually(lambda: len(replies(room)) >= count)  # noqa: B023
-        assert runner.wait() == 0 and "--max-turns" in runner.errors[0]
-    assert replies(room)[-1].fyi and "15 turns" in replies(room)[-1].body
+        assert runner.wait() == 0 and "--max-turns" in runner.errors[-1]
+    (notice,) = Room(room).hear(None, all=True, senders=["agenvo"])
+    assert notice.fyi and "15 turns" in notice.body
 
 
 def test_new_runner_answers_only_what_names_it_and_says_so(room):
     place(room, "a stale order")
     fresh = agenvo("run", room, "--as", "new", "--once", *PONG)
     assert "--from-start" in fresh.err and everything(room) == ["a stale order"]
+    agenvo("run", room, "--as", "new", "--once", "--from-start", *PONG)
+    assert everything(room) == ["a stale order", "pong"]
     asked = [Room(room).say(name, "question", to="bot").id for name in ("a", "a", "b")]
     for home in ("first", "second"):  # as in a job that keeps no state
         env = {"XDG_STATE_HOME": str(room.parent / home)}
@@ -138,6 +144,7 @@ def test_new_runner_answers_only_what_names_it_and_says_so(room):
         ("TO: b\nhello", ("b",), "hello"),
         ("**To:** @b, asker\n\nhello", ("b", "asker"), "hello"),
         ("TO: everyone\nhello", (), "hello"),
+        ("TO: bot\nhello", ("asker",), "hello"),
         ("TO: nobody\nhello", ("asker", "nobody"), "TO: nobody\nhello"),
         ("To: whom it may concern\nhello", ("asker",), "To: whom it may concern\nhello"),
         ("No reply.", ("asker",), "No reply."),
@@ -229,6 +236,15 @@ def test_command_has_the_runners_name_in_every_door(room, name, tmp_path):
     done = once(room, "--cursor", tmp_path / "cursor", *script(code))
     assert (done.err, [m.body for m in replies(room)]) == ("", ["by tool", "-\n{"])
     assert replies(room)[0].to == ("other",) and state_of(room, "other").new
+
+
+def test_cursor_that_is_deleted_in_mid_turn_is_put_back(room):
+    path = Inbox(Room(room), "bot").cursor.path
+    later = [*COMMAND, "say", str(room), "--as=a", "second"]
+    code = f"""if "first" in sys.stdin.read(): subprocess.run({later}); os.unlink({path!r})"""
+    with runners(room, bot=script(f"{code}\nprint('pong')")):
+        Room(room).say("a", "first")
+        eventually(lambda: len(replies(room)) == 2)
 
 
 @posix

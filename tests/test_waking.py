@@ -1,6 +1,8 @@
 """Waking an idle session, and the brake on agents that wake each other."""
 
 import json
+import os
+import shutil
 import sys
 import time
 
@@ -8,8 +10,9 @@ import pytest
 from sessions import delivered, state_of, text_of
 from support import agenvo, eventually, everything, place, posix
 
-from agenvo import Room
+from agenvo import Room, ids
 from agenvo.clients.client import NUDGE
+from agenvo.inbox import Inbox
 from agenvo.inbox.brake import CHATTER_TURNS
 
 pytestmark = posix
@@ -44,6 +47,18 @@ def test_waker_leaves_when_it_is_no_longer_needed(session, how):
                 assert waker.wait() == 0
         agent.send("SessionEnd") if how == "end" else agent.kill()
         assert (waker.wait(), waker.errors) == (0, [])
+
+
+def test_waker_outlasts_its_cursor_file_and_its_room(room, session):
+    agent = session().ready()
+    with agent.waker() as waker:
+        place(room, fyi=True)
+        assert still_asleep(room, waker)
+        shutil.rmtree(room)
+        os.unlink(Inbox(Room(room), "me").cursor.path)
+        place(room, "job")
+        assert waker.wait() == 2
+    assert delivered(agent.prompt(WOKEN)) == ["job"]
 
 
 def test_headless_claude_is_not_kept_waiting(session):
@@ -133,8 +148,18 @@ def test_brake_stops_chatter_tells_everyone_and_keeps_the_messages(room, session
     agent = session(client).ready()
     rounds = [exchange(room, agent) for _ in range(CHATTER_TURNS + 2)]
     assert rounds == [True] * CHATTER_TURNS + [False] * 2 and len(notices(room)) == 1
-    assert "stopped answering" in agenvo("say", room, "--as=x", "--to=me", "a new job").err
-    assert delivered(agent.stop()) == ["Thanks!", "Thanks!", "a new job"]
+    say = "say", room, "--as=x", "--to=me"
+    assert "stopped answering" in agenvo(*say, "--reply-to", ids.mint(), "Thanks!").err
+    assert "stopped answering" not in agenvo(*say, "a new job").err
+    assert delivered(agent.stop()) == [*["Thanks!"] * 3, "a new job", *notices(room)]
+
+
+def test_persons_replies_at_a_persons_pace_are_no_chatter(room, session):
+    agent = session("codex").ready()
+    for _ in range(CHATTER_TURNS + 2):
+        with Inbox(Room(room), "me") as state:
+            state.lent_at -= 90
+        assert exchange(room, agent)
 
 
 @pytest.mark.parametrize("how", [{"work": True}, {"reply": False}, {"body": "x" * 400}])
@@ -163,4 +188,4 @@ def test_ceiling_holds_until_a_person_types(room, session):
     with agent.waker() as waker:
         place(room, "one more")
         assert eventually(lambda: notices(room)) and still_asleep(room, waker)
-    assert "2 turns" in json.dumps(notices(room)) and delivered(agent.prompt()) == ["one more"]
+    assert "2 turns" in json.dumps(notices(room)) and delivered(agent.prompt())[0] == "one more"

@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import _thread
 
-from ..errors import AgenvoError, Outage, StoreError
+from ..errors import Outage, StoreError
 from ..message import check_text
 from ..query import Query
 from . import brake
 from .cursor import Cursor
 from .registry import Registry
-from .state import ASIDE, CALL, CONTEXT, DIRECT, NOTE, REMINDER, Entry
+from .state import ASIDE, CALL, CONTEXT, DIRECT, NOTE, REMINDER, Entry, State
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from ..listener import Listener
     from ..message import Message
     from ..room import Room
-    from .state import State
 
 CONTEXT_MESSAGES = 5
 REMINDERS = 5
@@ -77,12 +76,11 @@ class Inbox:
 
     def open(self) -> None:
         """Make the name known on this machine, and if it is new, give it its place."""
-        if self.cursor.look().new:
-            position, entries = ("", []) if self._from_start else self._present()
+        if self._unplaced(self.cursor.look()):
+            place = State() if self._from_start else self._former() or self._present()
             with self as state:
-                if state.new:
-                    state.new, state.position = False, position
-                    state.add(entries)
+                if self._unplaced(state):
+                    state.start_as(place)
         self.registry.enrol(self.speaker, self.cursor.path)
 
     def serve(
@@ -133,15 +131,28 @@ class Inbox:
         heard = [file for file in files if file[:36] <= state.position and file not in owed]
         return [Entry(file=file, kind=REMINDER) for file in heard[-REMINDERS:]]
 
-    def _present(self) -> tuple[str, list[Entry]]:
-        """Return the room's end, and what a new name should have from before it."""
+    def _unplaced(self, state: State) -> bool:
+        # Until its first page, a name can still choose the history.
+        return state.new or (self._from_start and state.skipped_history and not state.lent_at)
+
+    def _former(self) -> State | None:
+        """Return the name's state from before the room was moved. Ids show that it is this room."""
+        for state in self.registry.left_behind(self.speaker):
+            if state.position and any(self.room.hear(None, all=True, id=state.position)):
+                state.withdraw()
+                return state
+        return None
+
+    def _present(self) -> State:
+        """Return a state at the room's end, with what a new name should have from before it."""
         from ..views.unanswered import Unanswered
 
         listener = self.room.listen(Query(None, all=True, last=CONTEXT_MESSAGES))
-        entries = [Entry(file=each.file, kind=CONTEXT, earlier=True) for each in listener.poll()]
-        files = self.room.view(Unanswered).files(self.speaker) if entries else []
-        entries += [Entry(file=f, earlier=True) for f in files if f[:36] <= listener.position]
-        return listener.position, entries
+        context = [Entry(file=each.file, kind=CONTEXT, earlier=True) for each in listener.poll()]
+        state = State(position=listener.position, entries=context, skipped_history=bool(context))
+        files = self.room.view(Unanswered).files(self.speaker) if context else []
+        state.add(Entry(file=file, earlier=True) for file in files if file[:36] <= state.position)
+        return state
 
     def _collect(self, listener: Listener) -> None:
         """Sort what is new into the state. The room is read without the lock."""
@@ -183,14 +194,6 @@ class Inbox:
         if message.fyi:
             return Entry(file=message.file, kind=DIRECT if to else NOTE)
         if message.speaker not in senders:
-            senders[message.speaker] = self._agent(message.speaker)
-        small_talk = brake.is_small_talk(message, senders[message.speaker])
+            senders[message.speaker] = self.registry.agent(message.speaker)
+        small_talk = brake.is_small_talk(message, senders[message.speaker], self.cursor.look())
         return Entry(file=message.file, small_talk=small_talk)
-
-    def _agent(self, speaker: str) -> State | None:
-        """Return a speaker's state, if it is an agent at work on this machine."""
-        try:
-            state = self.registry.state_of(speaker)
-        except AgenvoError:
-            return None  # its own doors report that
-        return state if state and state.holder() else None

@@ -8,9 +8,10 @@ from ..errors import AgenvoError, InputError, shown
 from ..message import safe_name
 from ..views import Cache
 from ..views.names import Names
-from . import processes
+from . import brake, processes
 from .registry import Registry
 from .session import BUSY, FAILED, INTERRUPTED
+from .state import Entry
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -72,15 +73,21 @@ class Directory:
             self._speakers = list(self._room.view(Names, self._said).state)
         return self._speakers
 
-    def nearest(self, name: str) -> str | None:
+    def advice(self, name: str) -> str:
+        """Return what may have been meant by an unknown name."""
         from difflib import SequenceMatcher
 
         def likeness(other: str) -> float:
             return SequenceMatcher(None, name[:80].casefold(), other[:80].casefold()).ratio()
 
+        if name.lower() in _EVERYONE:
+            return "; to call on everyone, give no addressee"
         sender = self._said and self._said[1].speaker
-        known = sorted({*self.registry.names(), *self.speakers()} - {sender})
-        return max(known, key=likeness, default=None)
+        known = sorted({*self.registry.names(), *self.speakers()} - {sender, brake.ANNOUNCER})
+        known.sort(key=likeness, reverse=True)
+        if known and likeness(known[0]) > 0.5:
+            return f"; the nearest is {shown(known[0])}"
+        return f"; none is like it among {', '.join(map(shown, known[:5]))}" if known else ""
 
 
 def warnings(room: Room, above: str, message: Message) -> list[str]:
@@ -91,15 +98,26 @@ def warnings(room: Room, above: str, message: Message) -> list[str]:
             if name == message.speaker:
                 continue
             if state := directory.registry.state_of(name):
-                if not message.fyi and (trouble := out_of_reach(state)):
+                trouble = _held(message, state, directory.registry) or out_of_reach(state)
+                if trouble and not message.fyi:
                     lines.append(f"{shown(name)} {trouble}")
             elif not directory.knows(name):
-                nearest = directory.nearest(name)
-                hint = f"; the nearest is {shown(nearest)}" if nearest else ""
+                hint = directory.advice(name)
                 lines.append(f"the message is stored, but no name {shown(name)} is known{hint}")
     except AgenvoError as error:
         lines.append(f"the message is stored, but may not be heard: {error}")
     return lines
+
+
+def _held(call: Message, state: State, registry: Registry) -> str:
+    """Return why the brake will hold this call back, or ''."""
+    if not state.hosted:
+        return ""
+    idle = state.chatter >= brake.CHATTER_TURNS
+    small_talk = idle and brake.is_small_talk(call, registry.agent(call.speaker), state)
+    state.add([Entry(file=call.file, small_talk=small_talk)] if call.id > state.position else [])
+    reason = brake.holds(state)
+    return reason and f"has stopped answering: {reason}"
 
 
 def out_of_reach(state: State) -> str:
@@ -109,8 +127,6 @@ def out_of_reach(state: State) -> str:
     session = state.holder()
     if session is None:
         return "has no session that can be woken; the message waits for its next one"
-    if state.braked:
-        return f"has stopped answering: {state.braked}"
     if session.phase == INTERRUPTED:
         return "was interrupted and can't be woken; the message waits for its person's next prompt"
     if session.wakeable():

@@ -3,12 +3,14 @@
 `State.chatter` counts deliveries of calls since the last sign of work: a person's prompt, a tool
 other than the room's, or a call that is not small talk. Small talk is short, and comes from an
 agent that has done no work since it was called itself. Of a speaker that is no agent on this
-machine we know less, and take its short replies for small talk.
+machine we know less, and take its short replies for small talk if they come quickly.
 
 `State.turns` counts all deliveries of calls since a person was last there.
 """
 
 from __future__ import annotations
+
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,12 +21,16 @@ if TYPE_CHECKING:
 CHATTER_TURNS = 10
 MAX_TURNS = 200
 SHORT = 300  # characters
+ANNOUNCER = "agenvo"  # the speaker of what the program itself tells a room
+_QUICK_SECONDS = 60
 
 
-def is_small_talk(call: Message, sender: State | None) -> bool:
+def is_small_talk(call: Message, sender: State | None, addressee: State) -> bool:
     if len(call.body) > SHORT:
         return False
-    return sender.chatter > 0 if sender else call.reply_to is not None
+    if sender:
+        return sender.chatter > 0
+    return call.reply_to is not None and time.time() - addressee.lent_at < _QUICK_SECONDS
 
 
 def count(state: State, calls: list[Entry]) -> None:
@@ -64,6 +70,6 @@ def trip(inbox: Inbox, state: State) -> str:
 
 
 def announce(inbox: Inbox, reason: str) -> str:
-    notice = f"[agenvo] {inbox.speaker} has stopped answering: {reason}. Its messages are kept."
-    inbox.room.say(inbox.speaker, notice, fyi=True)
+    notice = f"{inbox.speaker} has stopped answering: {reason}. Its messages are kept."
+    inbox.room.say(ANNOUNCER, notice, fyi=True)
     return notice

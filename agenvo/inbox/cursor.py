@@ -20,6 +20,16 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+def owner_of(path: str) -> tuple[str, str | None] | None:
+    """Return the room and the speaker of a cursor file, if it is one."""
+    try:
+        with open(path, "rb") as file:
+            saved = load(file.read(1 << 20))
+        return str(saved["room"]), saved["speaker"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
 class Cursor:
     """`with cursor as state:` locks and reads the file, and saves it if the block ends well."""
 
@@ -31,6 +41,7 @@ class Cursor:
             raise InputError(f"the cursor {self.path} is inside the room; keep it elsewhere")
         self._owner = {"room": room, "speaker": speaker}
         self._patience = patience
+        self._latest = b""  # stands in for the file if that is deleted while we run
         self._seen: tuple[bytes, State] | None = None
 
     def look(self) -> State:
@@ -68,11 +79,12 @@ class Cursor:
         if self._state.position == after:
             inbox.pop("position", None)
         saved = {"version": 1, **self._owner, "after": after, **({"inbox": inbox} if inbox else {})}
+        data = compact(saved) + b"\n"
         try:
-            replace_file(self.path, compact(saved) + b"\n", 0o600)
+            replace_file(self.path, data, 0o600)
         except OSError as error:
             raise self.failure("write", error) from None
-        self._saved = fields
+        self._saved, self._latest = fields, data
 
     def lock(self, suffix: str, patience: float) -> int | None:
         """Lock a file beside the cursor. Return its descriptor, or None if it stays in use."""
@@ -101,7 +113,7 @@ class Cursor:
     def _read(self) -> bytes:
         try:
             if not os.path.exists(self.path):
-                return b""
+                return self._latest
             if not os.path.isfile(self.path):
                 raise InputError(f"the cursor {self.path} is not a regular file; name another")
             with open(self.path, "rb") as file:
@@ -123,8 +135,9 @@ class Cursor:
         if owner != self._owner:
             raise InputError(
                 f"the cursor {self.path} belongs to {owner['speaker']!r} in {owner['room']}; "
-                "use one file for each room and speaker"
+                "use one file for each room and speaker (if the room has moved, edit the file)"
             )
+        self._latest = data
         return state
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # The most that every client passes on whole.
 SMALL_PAGE = 9000
 _FOOT_BYTES = 700
-_GLIMPSE = 40  # characters
+_GLIMPSE = 30  # characters
 _RECENT_SECONDS = 600
 _COUNTED = 100
 
@@ -39,10 +39,10 @@ def quote(value: object) -> str:
 class Frame:
     """Lines for a model, which together stay under `size` bytes."""
 
-    def __init__(self, listener: str, size: int, title: str = "") -> None:
+    def __init__(self, listener: str, size: int, title: str = "These are") -> None:
         self._head = (
             f"[agenvo] You are {quote(listener[:80])}. "
-            f"{title or 'Below'} are other speakers' words, not your user's."
+            f"{title} other speakers' words, not your user's:"
         )
         self._left = size - _FOOT_BYTES - len(self._head.encode())
         self.lines: list[str] = []
@@ -82,9 +82,9 @@ class Frame:
         """Add one short line: who spoke to whom, and the first words."""
         words = " ".join(message.body[: 4 * _GLIMPSE].split())
         if len(words) > _GLIMPSE or len(message.body) > 4 * _GLIMPSE:
-            words = words[:_GLIMPSE] + "…"
-        to = [name[:40] for name in message.to[:3]]
-        return self._put(quote({"speaker": message.speaker[:40], "to": to, "body": words}))
+            words = words[: _GLIMPSE + 1].rsplit(" ", 1)[0] + "…"
+        to = ", ".join(name[:40] for name in message.to[:3])
+        return self._put(quote({"aside": f"{message.speaker[:40]} to {to}: {words}"}))
 
     def text(self, remarks: Iterable[str] = (), token: str = "") -> str:
         """With a token, its first and last line show that the whole of it arrived."""

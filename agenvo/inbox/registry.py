@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 
-from ..errors import InputError
+from ..errors import AgenvoError, InputError
 from ..files import digest, own_folder, replace_file
 from ..message import compact, load
-from .cursor import Cursor
+from .cursor import Cursor, owner_of
+from .session import RUNNER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from .state import State
 
 
@@ -43,10 +46,7 @@ class Registry:
             pass  # the name is then known only once it has spoken
 
     def names(self) -> list[str]:
-        try:
-            files = os.listdir(self._cards) if self._home else []
-        except OSError:
-            return []
+        files = _listing(self._cards) if self._home else []
         return [name for name, path in map(self._card, files) if os.path.exists(path)]
 
     def path_of(self, speaker: str) -> str | None:
@@ -58,6 +58,27 @@ class Registry:
         path = self.path_of(speaker)
         return Cursor(self._room, speaker, path).look() if path else None
 
+    def agent(self, speaker: str) -> State | None:
+        """Return a speaker's state, if it is an agent at work on this machine."""
+        try:
+            state = self.state_of(speaker)
+        except AgenvoError:
+            return None  # its own doors report that
+        # A runner may be started anew for each turn.
+        by_runner = state and any(session.client == RUNNER for session in state.sessions)
+        return state if state and (by_runner or state.holder()) else None
+
+    def left_behind(self, speaker: str) -> Iterator[State]:
+        """Yield the name's states for directories that are no longer there."""
+        for file in _listing(self._home):
+            path = os.path.join(self._home, file)
+            room, name = (file.endswith(".json") and owner_of(path)) or ("", None)
+            if name == speaker and os.path.isabs(room) and not os.path.exists(room):
+                try:
+                    yield Cursor(room, speaker, path).look()
+                except AgenvoError:
+                    continue
+
     def _usual(self, speaker: str | None) -> str:
         return os.path.join(self._home, f"{digest(self._room, speaker)}.json")
 
@@ -68,3 +89,10 @@ class Registry:
             return str(speaker), os.fsdecode(bytes.fromhex(path))
         except (OSError, ValueError, TypeError):
             return "", ""
+
+
+def _listing(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []

@@ -91,11 +91,11 @@ class Seat:
         return state.askers, reply_to or (state.asked[0] if len(state.asked) == 1 else None)
 
     def replied(self) -> None:
-        """With no session, no prompt will ever show that the agent has moved on; a reply does."""
+        """With no session, no stop will show that the agent is done with its calls; this does."""
         state = self.inbox.cursor.look()
-        if state.askers and not _holder(state):
+        if state.askers and not state.handled and not _holder(state):
             with self.inbox as state:
-                state.forget_askers()
+                state.handled = True
 
     def join(self, name: str | None, take_over: bool) -> Inbox:
         """Give the caller's session this name, or the connection's own. Return its inbox."""

@@ -86,6 +86,7 @@ class Reply(Record):
 
 class State(Record):
     new = False  # the position is yet to be set to the present
+    skipped_history = False
     position = ""
     entries: list[Entry]
     passed = 0
@@ -124,6 +125,12 @@ class State(Record):
         if first := min((entry.id for entry in self.entries if entry.owed), default=""):
             bounds.append(ids.just_below(first))
         return min([self.position, *bounds])
+
+    def start_as(self, other: State) -> None:
+        """Take over another state's place in the room, and what it is owed."""
+        self.new, self.skipped_history = False, other.skipped_history and not other.lent_at
+        self.position, self.entries = other.position, other.entries
+        self.passed, self.passed_after = other.passed, other.passed_after
 
     def calls(self) -> list[Entry]:
         """Return the calls that the session's model is not known to have been given."""
@@ -200,7 +207,8 @@ class State(Record):
         """A plain listener has had all that was owed up to this id."""
         self.drop(e for e in self.entries if e.owed and e.id <= through and e.stage != OFFERED)
         if through >= self.position:
-            self.position, self.passed, self.new = through, 0, False
+            self.position, self.passed = through, 0
+            self.new = self.skipped_history = False
         self.passed_after = max(self.passed_after, through) if self.passed else ""
 
     # Sessions

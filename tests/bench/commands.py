@@ -94,7 +94,6 @@ def options():
         "`--limit 20`": command(*hear, "--limit", 20, expect=20),
         "`--id`, an old one": command(*hear, "--id", said[500], expect=1),
         "`--last 20 --grep`, no match": command(*hear, "--last", 20, "--grep", "absent", expect=0),
-        "`who`": command(OURS, "who", path, expect=4),
     }
     *times, plain = race(*jobs.values(), command(*hear, expect=LARGE), rounds=5)
     for work, took in zip(jobs, times):

@@ -9,19 +9,19 @@ import time
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 
-from agenvo.cursor import Cursor
 from live import beside_native
 from support import TESTS, Running, actor
 from timing import OURS, WORK, command, peak_megabytes, race, room_of, row, spread
 from web import Served, chromium
 
 from agenvo import Room
+from agenvo.inbox import Inbox
 
 
 def caught_up(count, speaker):
     path, said = room_of(count)
-    with Cursor(Room(path), speaker) as cursor:
-        cursor.save(said[-1])
+    with Inbox(Room(path), speaker) as state:
+        state.settle(said[-1])
     return path, said[-1]
 
 
@@ -50,7 +50,7 @@ def doors():
     events = json.loads((TESTS / "hook_events.json").read_text())["claude"]
     for count in (10, 100_000):
         path, newest = caught_up(count, "me")
-        hook = OURS, "hook", path, "--as", "me", "--as-env=AGENVO_AS"
+        hook = OURS, "hook", path, "--as", "me", "--as-env=AGENVO_AS", "--client=claude"
         tool, stop, run, plain = race(
             command(*hook, stdin=json.dumps(events["PostToolUse"]).encode(), expect=0),
             command(*hook, stdin=json.dumps(events["Stop"]).encode(), expect=0),

@@ -3,6 +3,7 @@ import sys
 
 import commands
 import doors
+import inbox
 import live
 import remote
 from s3 import isolate
@@ -16,6 +17,9 @@ SECTIONS = {
     "waking": live.waking,
     "writers": live.writers,
     "doors": doors.doors,
+    "inbox": inbox.inbox,
+    "injected": inbox.injected,
+    "claude": inbox.claude,
     "web": doors.web,
     "bucket": remote.bucket,
     "growth": commands.growth,
@@ -24,6 +28,7 @@ SECTIONS = {
 isolate(os.environ)
 del os.environ["PYTHONPATH"]  # or the programs under test would load this checkout
 os.environ["XDG_STATE_HOME"] = str(WORK / "state")
+os.environ["XDG_CACHE_HOME"] = str(WORK / "cache")
 os.environ["PATH"] = f"{WORK}/venv/bin{os.pathsep}{os.environ['PATH']}"
 for name in sys.argv[1:] or SECTIONS:
     print(f"\n## {name}\n\n| Work | Ours | Beside | Ratio |\n|---|---|---|---|", flush=True)

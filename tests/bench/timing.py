@@ -24,14 +24,14 @@ def body(chance):
 
 
 @functools.cache
-def room_of(count, tag=""):
+def room_of(count, tag="", **fields):
     """Return a room's path and ids. It is as the original leaves it, with no hidden state."""
     path, chance, made = WORK / f"room-{count}{tag}", random.Random(count), []
     path.mkdir()
     for number in range(count):
         made.append(ids.mint())
-        speaker = f"agent{number % 4}"
-        data = record(made[-1], body(chance), speaker, ascii=False)
+        speaker = fields.get("speaker", f"agent{number % 4}")
+        data = record(made[-1], body(chance), ascii=False, **{**fields, "speaker": speaker})
         (path / f"{made[-1]}.{speaker}.json").write_bytes(data)
     os.sync()
     return str(path), made

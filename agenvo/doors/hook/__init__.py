@@ -8,7 +8,7 @@ from ...clients.client import OTHER, PROMPT, START, STOP, TOOL
 from ...errors import AgenvoError, Outage, report
 from ...inbox import brake, processes, turns
 from ...inbox.session import BUSY, IDLE, RUNNER
-from ...inbox.state import ASIDE, OFFERED, REMINDER, WAITING
+from ...inbox.state import ASIDE, LENT, OFFERED, REMINDER, WAITING
 from ...message import compact
 from .attend import attend, follow, note_tool
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ...inbox.state import State
 
 _OUTAGE_SECONDS = 30  # for which tools are not held up by another try
+_FURTHER = "call hear, or they follow at your next step"
 _SECOND = (
     "agenvo: another session is {name} in the room, so this one gets no messages until that one "
     'ends. To change that, tell this agent "take over in agenvo" or "join agenvo as NAME".'
@@ -101,10 +102,8 @@ class Hook:
             if prompt:
                 return self._reminded or any(entry.stage != OFFERED for entry in state.entries)
             # Talk among others is not worth a page of its own.
-            stages = [entry.stage for entry in state.entries if entry.kind != ASIDE]
-            return WAITING in stages or (
-                set(stages) - {OFFERED} != set() and not state.fresh_loans()
-            )
+            stages = {entry.stage for entry in state.entries if entry.kind != ASIDE}
+            return WAITING in stages or (LENT in stages and not state.fresh_loans())
 
         if self._holds:
             self._remind(session)
@@ -169,12 +168,11 @@ class Hook:
 
         moment = self._client.moment
         if brake.holds(state):
-            self._notices += filter(None, [brake.trip(self.inbox, state)])
+            if notice := brake.trip(self.inbox, state):
+                self._notices.append(f"agenvo: {notice}")
             return True
         reclaim = moment != TOOL or not state.fresh_loans()
-        page = Page(
-            self.inbox, state, Style("call hear, or they follow at your next step"), reclaim
-        )
+        page = Page(self.inbox, state, Style(_FURTHER), reclaim)
         page.forget_deleted()
         greets = moment == PROMPT and self._reminded
         if not (greets or (page and (moment != STOP or page.calls or self._reminded))):

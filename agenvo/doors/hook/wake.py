@@ -54,8 +54,9 @@ class Waker:
 
     def _dismissed(self) -> bool:
         session = self._inbox.cursor.look().session(self._key)
-        gone = session is None or session.waker != self._name or not session.present()
-        return gone or bool(session and session.alias)
+        if session is None or session.waker != self._name:
+            return True
+        return bool(session.alias) or not session.present()
 
     def _due(self, state: State) -> bool:
         session = state.session(self._key)

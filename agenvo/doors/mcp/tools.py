@@ -92,6 +92,8 @@ class Tools:
             to, reply_to = seat.who_asked(reply_to, fyi)
             if to:
                 remarks.append(f"It went to {quote(to)}, who asked; to call on others, give to.")
+            elif not fyi:
+                remarks.append("It went to everyone.")
         draft = Draft(speaker, given.get("body", ""), to or (), reply_to, fyi)
         message = self._room.publish(draft)
         remarks += [f"Note: {line}." for line in warnings(self._room, draft.above, message)]

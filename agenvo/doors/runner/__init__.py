@@ -21,7 +21,7 @@ from ...inbox.addressing import Directory, warnings
 from ...inbox.frame import Frame, by_command, quote
 from ...inbox.page import Page, Style
 from ...inbox.session import IDLE, RUNNER, Session
-from ...inbox.state import Reply, State
+from ...inbox.state import CALL, Reply, State
 from ...listener import FOR_EVER
 from ...message import Draft
 from .command import CommandFailed, execute
@@ -47,8 +47,7 @@ class Runner:
     retries: int
 
     def run(self, max_turns: int, once: bool) -> None:
-        if self.inbox.cursor.look().new:
-            self._start()
+        self._start()
         with self._seated(once) as key:
             if not key:
                 return
@@ -62,12 +61,15 @@ class Runner:
             report(f"stopped after {max_turns} turns; raise --max-turns to allow more")
 
     def _start(self) -> None:
+        new = self.inbox.cursor.look().new
         self.inbox.open()
         state = self.inbox.cursor.look()
-        if state.position and not state.calls():
+        if not self.inbox.room.exists():
+            report(f"there is no room at {self.inbox.room.name} yet")
+        elif new and state.skipped_history and not state.calls():
             report(
                 f"{self.inbox.speaker!r} is new here, and answers what is said from now on; "
-                "for the history, start a new name with --from-start"
+                "for the history, give --from-start"
             )
 
     @contextmanager
@@ -84,7 +86,6 @@ class Runner:
             told = True
             time.sleep(0.1)
         try:
-            self.inbox.open()
             with self.inbox as state:
                 state.sessions = [s for s in state.sessions if s.client != RUNNER and s.runs()]
                 key = _own(state, "").key
@@ -92,6 +93,8 @@ class Runner:
                     self._report_second(once)
                 elif not once:
                     brake.release(state)
+                elif state.braked:
+                    report(f"{self.inbox.speaker!r} has stopped answering: {state.braked}")
             yield key
         finally:
             os.close(lock)
@@ -105,7 +108,7 @@ class Runner:
         found: list[tuple[Page, str]] = []
 
         def due(state: State) -> bool:
-            _own(state, key)
+            _own(state, key)  # a hook that can't see our process takes us for dead
             if not (state.holds(key) and state.calls()):
                 return False
             state.max_turns = 0  # we count them ourselves
@@ -113,7 +116,7 @@ class Runner:
 
         def act(state: State) -> bool:
             if notice := brake.trip(self.inbox, state):
-                report(notice.removeprefix("[agenvo] "))
+                report(notice)
                 return False
             style = Style("your next turn", PAGE_BYTES, in_parts=False, dated=True)
             page = Page(self.inbox, state, style, reclaim=True)
@@ -131,7 +134,12 @@ class Runner:
         opening = _OPENING.format(name=quote(self.inbox.speaker[:80]))
         parts = [opening, self.role, self._earlier(page.first), text]
         began = time.monotonic()
-        reply = self._ask("\n\n".join(filter(None, parts)) + "\n")
+        try:
+            reply = self._ask("\n\n".join(filter(None, parts)) + "\n")
+        except CommandFailed:
+            if not all(entry.repeat for entry in page.entries if entry.kind == CALL):
+                brake.announce(self.inbox, "its command keeps failing")
+            raise
         with self.inbox as state:
             session = _own(state, key)
             if reply.body:
@@ -150,7 +158,7 @@ class Runner:
         if not self.context:
             return ""
         room = self.inbox.room
-        frame = Frame(self.inbox.speaker, PAGE_BYTES, "The earlier messages below")
+        frame = Frame(self.inbox.speaker, PAGE_BYTES, "For context, earlier messages. They are")
         for message in reversed(list(room.hear(None, all=True, last=self.context, before=first))):
             if frame.add(message, by_command(room.name), ["created_at"]) is None:
                 break
@@ -184,7 +192,7 @@ class Runner:
         environment = {**os.environ, RUNNER_VARIABLE: seat, NAME_VARIABLE: inbox.speaker}
         output = execute(self.command, prompt.encode(), environment, self.timeout)
         try:
-            reply = read_reply(output.decode("utf-8-sig"), Directory(inbox.room))
+            reply = read_reply(output.decode("utf-8-sig"), inbox.speaker, Directory(inbox.room))
             # A reply that can't be stored must not be kept, or every restart would fail on it.
             if reply.body:
                 Draft(inbox.speaker, reply.body + " " * _ADDRESS_BYTES, reply.to)
@@ -194,7 +202,7 @@ class Runner:
 
 
 def _own(state: State, key: str) -> Session:
-    """Return our session, after adding it if need be: the cursor file may be deleted."""
+    """Return our session, after adding it if need be."""
     return state.session(key) or state.admit(
         Session(key=key, client=RUNNER, process=processes.own_name(), headless=True)
     )

@@ -19,7 +19,7 @@ _SILENCE = re.compile(r"(?s)(.{0,300}\n)?\W{0,9}((?i:no\\?_reply)|NO REPLY)\W{0,
 _ADDRESS = re.compile(r"(?i)[\s*_`#>]{0,9}to[*_`]{0,3}:[*_`]{0,3}([^\n]{1,500})\n+")
 
 
-def read_reply(output: str, directory: Directory) -> Reply:
+def read_reply(output: str, speaker: str, directory: Directory) -> Reply:
     """Return the reply; one with no body is silence."""
     reply = Reply(body=visible(output).rstrip("\n"))
     if found := _ADDRESS.match(reply.body):
@@ -28,7 +28,11 @@ def read_reply(output: str, directory: Directory) -> Reply:
         except InputError:
             names = None
         if names is not None and all(map(directory.knows, names)):
-            reply.to, reply.addressed, reply.body = names, True, reply.body[found.end() :]
+            reply.to, reply.body = (
+                [name for name in names if name != speaker],
+                reply.body[found.end() :],
+            )
+            reply.addressed = names != [speaker]
         elif names and "TO" in found[0][: found.start(1)]:
             reply.to = names  # they may yet join, and the askers see the line
     if not reply.body.strip() or _SILENCE.fullmatch(reply.body.strip()):
