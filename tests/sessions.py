@@ -82,7 +82,8 @@ class Session:
 
     def await_waker(self, running):
         def enlisted():
-            wakers = [each.waker for each in state_of(self.room, self.speaker).sessions]
+            sessions = state_of(self.room, self.speaker).sessions
+            wakers = [name for each in sessions for name in (each.waker, each.waiter)]
             mine = any(waker.startswith(f"{running.process.pid}@") for waker in wakers)
             return mine or running.process.poll() is not None
 

@@ -1,6 +1,7 @@
 """What a sender is told about its addressees."""
 
 import shutil
+import signal
 
 import pytest
 from support import agenvo, everything, fill, posix
@@ -63,6 +64,18 @@ def test_sender_is_told_exactly_when_the_agent_cannot_be_woken(room, session):
         assert told(room, "--to", "me") == ""
     agent.kill()
     assert "no session" in told(room, "--to", "me")
+
+
+@posix
+def test_sender_is_told_of_a_suspended_client_and_an_open_dialog(room, session, tmp_path):
+    agent = session(env={"CLAUDE_CONFIG_DIR": str(tmp_path)}).ready()
+    (status := tmp_path / f"sessions/{agent.process.pid}.json").parent.mkdir()
+    status.write_text('{"status":"waiting"}')
+    assert "dialog open" in told(room, "--to", "me")
+    agent.process.send_signal(signal.SIGSTOP)
+    note = told(room, "--to", "me")
+    agent.process.send_signal(signal.SIGCONT)
+    assert "is suspended" in note
 
 
 def test_addressing_does_not_list_a_large_room(room, monkeypatch, capfd):

@@ -121,6 +121,20 @@ def test_waiting_stop_ends_with_its_client(session):
         assert waiting.wait() == 0
 
 
+@pytest.mark.parametrize("how", ["prompt", "esc"])
+def test_waiting_stop_that_gemini_has_given_up_on_takes_nothing(room, session, tmp_path, how):
+    agent, transcript = session("gemini"), tmp_path / "transcript"
+    agent.prompt()
+    with agent.begin("stop", "--wait", 600, transcript_path=str(transcript)) as waiting:
+        agent.await_waker(waiting)
+        if how == "esc":
+            transcript.write_text('{"type":"info","content":"Request cancelled."}')
+        else:
+            agent.prompt()
+        assert waiting.wait() == 0 and waiting.lines.empty()
+    assert state_of(room).sessions[0].phase == ("idle" if how == "esc" else "busy")
+
+
 def test_second_session_does_not_wait_at_its_stop(session):
     session().ready()
     with session().begin("stop", "--wait", 600) as waiting:

@@ -116,6 +116,25 @@ def test_quiet_hook_makes_one_request_of_a_bucket(relay, session):
     assert agent.stop() is None and len(relay.set()) == 1
 
 
+def test_position_that_is_put_back_during_a_look_leaves_no_gap(room):
+    inbox, other = Inbox(Room(room), "me"), Inbox(Room(room), "me")
+    place(room, "first")
+    inbox.open()
+    place(room, "second")
+    real = LocalStore.read
+
+    def read(self, wanted):
+        monkeypatch.undo()
+        with other as state:
+            state.position = ""
+        return real(self, wanted)
+
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        monkeypatch.setattr(LocalStore, "read", read)
+        inbox.serve(lambda _: False, bool)
+    assert inbox.serve(lambda state: len(state.calls()) == 2, bool)
+
+
 def test_deleted_message_is_forgotten(room, session):
     agent = session().ready()
     path = place(room, "a pasted secret")

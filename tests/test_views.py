@@ -75,7 +75,8 @@ def test_roster_follows_deletions_backfills_and_a_new_room(room, pause):
 
 
 @pytest.mark.parametrize("age", [0, 60])
-def test_file_that_is_finished_later_is_counted(room, age):
+def test_file_that_is_finished_later_is_counted(room, age, monkeypatch):
+    monkeypatch.setattr("agenvo.views._SAVE_EVERY", 1)
     slow = place(room, message_id=(late := ids.mint()), data=b"{", age=age)
     place(room)
     time.sleep(0.1)

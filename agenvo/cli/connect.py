@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 
 from ..clients import NAMES, dialect
 from ..clients.connection import Connection
-from ..doors.connect import apply, plan, shareable
-from ..errors import StoreError, harmless, report
+from ..doors.connect import apply, plan, retire, seat_of, shareable
+from ..errors import AgenvoError, StoreError, harmless, report
 from ..inbox import Inbox
 from ..inbox.brake import MAX_TURNS
 from .output import write
@@ -64,7 +65,12 @@ def run(arguments: list[str]) -> int:
         if args.dry_run and data and not name.endswith("SKILL.md"):
             lines += _difference(name, data)
     if not args.dry_run:
+        before = seat_of(os.getcwd(), args.client)
         apply(os.getcwd(), changes)
+        if before and before != seat_of(os.getcwd(), args.client):
+            with suppress(AgenvoError):  # the old room may be out of reach
+                if count := retire(os.getcwd(), args.client, before[0]):
+                    lines.append(f"{count} running session(s) have left the room; restart them")
         if inbox:
             _open(inbox)
     lines = lines or ["nothing to change"]

@@ -59,9 +59,9 @@ def run(arguments: list[str]) -> int:
     except (StoreError, BrokenPipeError):
         raise StoreError(f"stored {message.id} but could not print it; don't resend") from None
     if args.to:
-        from ..inbox.addressing import warnings
+        from ..notes import notes_for_sender
 
-        for line in warnings(room, draft.above, message):
+        for line in notes_for_sender(room, draft.above, message):
             report(line)
     return 0
 

@@ -36,6 +36,11 @@ def _cap() -> int:
     return (int(cap) if cap.isdecimal() else 0) or 8
 
 
+def _status(session: Session) -> str:
+    """Return what the client says it is doing. That is no promised interface, so only a hint."""
+    return str(next(last_records(session.status_file), {}).get("status"))
+
+
 class Claude(Client):
     NAME = "claude"
     MOMENTS: ClassVar[dict[str, str]] = {
@@ -83,6 +88,13 @@ class Claude(Client):
         own = self.event.session == os.environ.get("CLAUDE_CODE_SESSION_ID") and pid.isdecimal()
         return processes.find(int(pid)) if own else super().process()
 
+    def new_session(self) -> Session:
+        session = super().new_session()
+        home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+        pid = session.process.partition("@")[0]
+        session.status_file = os.path.join(home, "sessions", f"{pid}.json")
+        return session
+
     def headless(self) -> bool:
         return os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
 
@@ -98,11 +110,11 @@ class Claude(Client):
 
     @staticmethod
     def real_phase(session: Session, waited: float) -> str:
-        # The status file is no promised interface, so it only shortens or lengthens the wait.
-        home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
-        path = os.path.join(home, "sessions", f"{session.process.partition('@')[0]}.json")
-        status = str(next(last_records(path), {}).get("status"))
-        return IDLE if waited > _PATIENCE.get(status, _BLIND_PATIENCE) else BUSY
+        return IDLE if waited > _PATIENCE.get(_status(session), _BLIND_PATIENCE) else BUSY
+
+    @staticmethod
+    def at_a_dialog(session: Session) -> bool:
+        return _status(session) == "waiting"
 
     @staticmethod
     def pace(session: Session) -> bool:

@@ -101,10 +101,14 @@ class Client:
         process = self.process()
         session = Session(client=self.NAME, id=self.event.session, headless=self.headless())
         session.process = process.name if process else ""
+        session.directory = self.event.text("cwd")[:4096]
         return session
 
     def headless(self) -> bool:
         return False
+
+    def place(self, state: State, session: Session) -> None:
+        """Correct the session's place in line, where it may have replaced another."""
 
     def observe(self, state: State, session: Session) -> None:
         """Note what only this client's events tell."""
@@ -137,6 +141,10 @@ class Client:
     def takes_context(self) -> bool:
         return True
 
+    def cancelled(self) -> bool:
+        """Whether the client has stopped waiting for this hook, without ending it."""
+        return False
+
     def stop_cap(self) -> int | None:
         """Return how many stops in a row the client lets hooks block."""
         return None
@@ -164,6 +172,11 @@ class Client:
     def real_phase(session: Session, waited: float) -> str:
         """Return the phase of a session that seems busy, while a call has waited so long."""
         return BUSY
+
+    @staticmethod
+    def at_a_dialog(session: Session) -> bool:
+        """Whether it is known to wait for its person's choice."""
+        return False
 
     @staticmethod
     def pace(session: Session) -> bool:

@@ -88,13 +88,15 @@ class Codex(Client):
         session.shared = {"app-server", "--listen"} <= set(self._arguments())
         return session
 
-    def observe(self, state: State, session: Session) -> None:
+    def place(self, state: State, session: Session) -> None:
         prompted = self.moment == PROMPT and self.by_person()
         if self.moment == START or (prompted and not session.present()):
             self._put_on_screen(state, session)
 
     def _put_on_screen(self, state: State, session: Session) -> None:
         """A person is typing in this session. Find out where, and what it has replaced."""
+        if session.retired:
+            return
         if not session.present():
             state.admit(session)
         session.left, session.screens = False, []
@@ -109,6 +111,7 @@ class Codex(Client):
         for other in others if len(screens) == 1 and screens[0] else ():
             if screens[0] in other.screens:
                 turns.abandon(state, other, since=_began(session.id))
+                session.alias = other.alias
                 state.sessions.remove(session)
                 state.sessions.insert(state.sessions.index(other), session)
 

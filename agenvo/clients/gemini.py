@@ -109,6 +109,10 @@ class Gemini(Client):
         response = self.event.fields.get("tool_response")
         return not (isinstance(response, dict) and response.get("error"))
 
+    def cancelled(self) -> bool:
+        last = self._last("user", "gemini", "info")
+        return "Request cancelled" in str(last.get("content")) and last["type"] == "info"
+
     def shown(self) -> str:
         response = self.event.fields.get("tool_response")
         return str(response.get("llmContent")) if isinstance(response, dict) else ""

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ..errors import InputError
@@ -78,6 +79,17 @@ class Project:
 
     def has_hooks(self, name: str) -> bool:
         return bool(OUR_HOOK.search((self.read(name) or b"").decode(errors="replace")))
+
+    def connected_as(self, name: str) -> tuple[str, str, str | None] | None:
+        """Return the room, the speaker and the cursor that our hooks in a settings file name."""
+        text = (self.read(name) or b"").decode(errors="replace")
+        for literal in re.findall(r'"(?:[^"\\]|\\.)*"', text):
+            if OUR_HOOK.search(literal):
+                with suppress(ValueError, KeyError):
+                    words = shlex.split(json.loads(literal), posix=os.name != "nt")
+                    options = dict(word.split("=", 1) for word in words if "=" in word)
+                    return words[words.index("hook") + 1], options["--as"], options.get("--cursor")
+        return None
 
     def set_server(self, name: str, server: dict[str, Any] | None) -> None:
         with self.json(name) as settings:

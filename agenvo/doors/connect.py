@@ -13,8 +13,11 @@ from .. import installation
 from ..clients import NAMES, dialect
 from ..clients.connection import Connection
 from ..clients.settings import Project
-from ..errors import InputError, StoreError
+from ..errors import AgenvoError, InputError, StoreError
 from ..files import replace_file
+from ..inbox import Inbox
+from ..inbox.registry import Registry
+from ..room import Room
 
 
 def plan(project: str, client: str, connection: Connection | None) -> dict[str, bytes | None]:
@@ -44,6 +47,28 @@ def apply(project: str, changes: dict[str, bytes | None]) -> None:
         with suppress(OSError):
             while name := os.path.dirname(name):
                 os.rmdir(os.path.join(project, name))
+
+
+def seat_of(project: str, client: str) -> tuple[str, str, str | None] | None:
+    """Return the room, the speaker and the cursor that the project is connected with."""
+    return Project(project).connected_as(dialect(client).HOOKS)
+
+
+def retire(project: str, client: str, location: str) -> int:
+    """Stop the project's running sessions from taking part in a room. Return how many there are.
+
+    A client keeps the server that it started with, even where it reloads its hooks.
+    """
+    room, project, keys = Room(location), os.path.join(os.path.realpath(project), ""), set()
+    registry = Registry(room.identity)
+    for name in registry.names():
+        with suppress(AgenvoError), Inbox(room, name, registry.path_of(name)) as state:
+            for session in state.sessions:
+                here = os.path.join(os.path.realpath(session.directory), "").startswith(project)
+                if here and session.client == client and session.present():
+                    session.retired = True
+                    keys.add(session.key)
+    return len(keys)
 
 
 def shareable(location: str, name: str) -> str:

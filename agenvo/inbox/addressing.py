@@ -1,28 +1,24 @@
-"""What a sender should know: an addressee that nobody is, or one that won't hear it now."""
+"""Which names are known in a room, and what a model or a typing error meant."""
 
 from __future__ import annotations
 
 import re
 
-from ..errors import AgenvoError, InputError, shown
+from ..errors import InputError, shown
 from ..message import safe_name
 from ..views import Cache
 from ..views.names import Names
-from . import brake, processes
+from . import brake
 from .registry import Registry
-from .session import BUSY, FAILED, INTERRUPTED
-from .state import Entry
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ..message import Message
     from ..room import Room
-    from .state import State
 
 BLANKS = ("", "null", "none", "undefined")  # what models write for nothing
 _EVERYONE = ("everyone", "everybody", "all", "*")
 _LONGEST_GUESS = 200
-_MOST_CHECKED = 20
 
 
 class Directory:
@@ -88,51 +84,3 @@ class Directory:
         if known and likeness(known[0]) > 0.5:
             return f"; the nearest is {shown(known[0])}"
         return f"; none is like it among {', '.join(map(shown, known[:5]))}" if known else ""
-
-
-def warnings(room: Room, above: str, message: Message) -> list[str]:
-    """Return one line for each addressee in trouble. The message was stored above that id."""
-    directory, lines = Directory(room, (above, message)), []
-    try:
-        for name in message.to[:_MOST_CHECKED]:
-            if name == message.speaker:
-                continue
-            if state := directory.registry.state_of(name):
-                trouble = _held(message, state, directory.registry) or out_of_reach(state)
-                if trouble and not message.fyi:
-                    lines.append(f"{shown(name)} {trouble}")
-            elif not directory.knows(name):
-                hint = directory.advice(name)
-                lines.append(f"the message is stored, but no name {shown(name)} is known{hint}")
-    except AgenvoError as error:
-        lines.append(f"the message is stored, but may not be heard: {error}")
-    return lines
-
-
-def _held(call: Message, state: State, registry: Registry) -> str:
-    """Return why the brake will hold this call back, or ''."""
-    if not state.hosted:
-        return ""
-    idle = state.chatter >= brake.CHATTER_TURNS
-    small_talk = idle and brake.is_small_talk(call, registry.agent(call.speaker), state)
-    state.add([Entry(file=call.file, small_talk=small_talk)] if call.id > state.position else [])
-    reason = brake.holds(state)
-    return reason and f"has stopped answering: {reason}"
-
-
-def out_of_reach(state: State) -> str:
-    """Return why a call will not reach this name's model now, or ''."""
-    if not state.hosted or any(processes.out_of_sight(each.process) for each in state.sessions):
-        return ""
-    session = state.holder()
-    if session is None:
-        return "has no session that can be woken; the message waits for its next one"
-    if session.phase == INTERRUPTED:
-        return "was interrupted and can't be woken; the message waits for its person's next prompt"
-    if session.wakeable():
-        return "failed in its last turn; it will be tried again" if session.phase == FAILED else ""
-    if session.phase != BUSY:
-        return "is idle and can't be woken; the message waits for its person's next prompt"
-    if session.headless:
-        return ""
-    return "can't be woken; if its turn is over, the message waits for its person's next prompt"

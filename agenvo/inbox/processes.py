@@ -22,6 +22,7 @@ _here = ""
 class Process:
     def __init__(self, pid: int, parent: int, start: str, program: str, terminal: bool) -> None:
         self.pid, self.parent, self.program, self.terminal = pid, parent, program, terminal
+        self.stopped = False
         self.name = f"{pid}@{start}@{_space()}"
 
     def arguments(self) -> list[str]:
@@ -41,7 +42,9 @@ def find(pid: int) -> Process | None:
     fields = rest.decode().split()
     if not fields or fields[0] in "ZX":
         return None
-    return Process(pid, int(fields[1]), fields[19], os.fsdecode(program), fields[4] != "0")
+    process = Process(pid, int(fields[1]), fields[19], os.fsdecode(program), fields[4] != "0")
+    process.stopped = fields[0] == "T"
+    return process
 
 
 def own_name() -> str:
@@ -55,6 +58,11 @@ def runs(name: str) -> bool:
         return True
     process = find(int(name.partition("@")[0]))
     return process is not None and process.name == name
+
+
+def suspended(name: str) -> bool:
+    process = find(int(name.partition("@")[0])) if name else None
+    return process is not None and process.stopped
 
 
 def out_of_sight(name: str) -> bool:
@@ -114,7 +122,8 @@ def _find_with_ps(pid: int) -> Process | None:
         _asked[pid] = None
         if len(fields) == 8 and fields[0][0] != "Z":
             program = os.path.basename(fields[7].strip()).lstrip("-")
-            _asked[pid] = Process(pid, int(fields[1]), "-".join(fields[3:7]), program, False)
+            process = Process(pid, int(fields[1]), "-".join(fields[3:7]), program, False)
+            process.stopped, _asked[pid] = fields[0][0] == "T", process
     return _asked[pid]
 
 

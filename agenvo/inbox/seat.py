@@ -8,7 +8,7 @@ from .. import ids
 from ..errors import InputError
 from . import brake, processes, turns
 from .page import Page
-from .session import RUNNER, Session
+from .session import RETIRED, RUNNER, Session
 from .state import CALL, WAITING
 
 TYPE_CHECKING = False
@@ -32,6 +32,8 @@ class Seat:
     def __init__(self, inbox: Inbox, lineage: list[str], conversation: str = "") -> None:
         self._home, self._lineage, self._conversation = inbox, lineage, conversation
         session = self._session(inbox.cursor.look())
+        if session and session.retired:
+            raise InputError(RETIRED)
         self.inbox = inbox.of(session.alias) if session and session.alias else inbox
 
     def is_second(self, state: State) -> bool:
@@ -164,5 +166,5 @@ def _hidden(session: Session) -> bool:
 
 def _holder(state: State) -> Session | None:
     """Like `State.holder`, but a sandbox must not conclude that there is nobody outside it."""
-    candidates = (each for each in state.sessions if not each.alias and not each.left)
+    candidates = (each for each in state.sessions if not (each.alias or each.left or each.retired))
     return next((each for each in candidates if each.present() or _hidden(each)), None)

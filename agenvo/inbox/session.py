@@ -19,6 +19,10 @@ BUSY = "busy"
 INTERRUPTED = "interrupted"  # its client takes no nudge before its person's next prompt
 FAILED = "failed"  # idle, after a turn that failed
 
+RETIRED = (
+    "this project was connected anew or disconnected after this session began; "
+    "restart the client to take part in the room as it is set up now"
+)
 _LONGEST_PAUSE = 300
 
 
@@ -30,6 +34,8 @@ class Session(Record):
     screens: list[str]  # if that is a shared daemon, the processes of which one shows it
     shared = False  # whether it is
     left = False  # its screen has gone on to another conversation
+    retired = False  # its project was connected anew, so it would speak from the wrong seat
+    directory = ""
     headless = False  # it ends with its turn
     alias = ""  # the name that it chose in place of this inbox's
 
@@ -43,7 +49,9 @@ class Session(Record):
     subagents = 0  # at work, where their events look like its own
     context = 0  # tokens, where only their fall shows a compaction
 
-    waker = ""  # the process that will wake it, or that waits at its stop
+    status_file = ""  # where its client says what it is doing
+    waiter = ""  # the hook that waits at its stop
+    waker = ""  # the process that will wake it
     rearms = False  # whether each prompt starts a waker
     tries = 0  # nudges since its last good turn
     not_before = 0.0  # when it may be nudged again
@@ -58,7 +66,7 @@ class Session(Record):
     def present(self) -> bool:
         """Whether it runs, and where that needs a screen, has one."""
         shown = not self.screens or any(map(processes.runs, self.screens))
-        return not self.left and shown and self.runs()
+        return not (self.left or self.retired) and shown and self.runs()
 
     def wakeable(self) -> bool:
         if self.client == RUNNER:

@@ -29,7 +29,7 @@ def begin(state: State, session: Session, turn: str = "", by_person: bool = Fals
         if by_person or time.time() - session.since > _UNSEEN_SECONDS + _SLACK_SECONDS:
             state.unseen = []  # someone has been looking
     session.phase, session.turn, session.by_person = BUSY, turn, by_person
-    session.blocks = session.subagents = 0
+    session.blocks, session.subagents, session.waiter = 0, 0, ""
     session.not_before = min(session.not_before, time.time() + 1)  # for its waker to start
 
 
@@ -55,7 +55,7 @@ def confirm(state: State, session: Session) -> None:
 
 
 def break_off(state: State, session: Session, phase: str) -> None:
-    session.phase, session.since = phase, time.time()
+    session.phase, session.since, session.waiter = phase, time.time(), ""
     if phase == FAILED:
         session.back_off()
     if state.served == session.key:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from client import Client
@@ -27,11 +28,8 @@ with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
     try:
         for number in range(21):
             say = [sys.argv[1], "say", room, "--as=lead", "--to=w", f"SAID-{number}."]
-            measure(
-                woken,
-                say[-1],
-                lambda: subprocess.run(say, stdout=subprocess.DEVNULL, env=client.env),
-            )
+            speak = partial(subprocess.run, say, stdout=subprocess.DEVNULL, env=client.env)
+            measure(woken, say[-1], speak)
             terminal.press("-l", f"TYPED-{number}.")
             measure(typed, f"TYPED-{number}.", lambda: terminal.press("Enter"))
     finally:

@@ -289,6 +289,50 @@ def test_codex_new_beside_another_terminal_is_made_good_when_the_old_thread_ends
     eventually(lambda: any("JOB" in r and "NEW-THREAD" in r for r in client.model.requests), 90)
 
 
+def test_codex_keeps_a_chosen_name_through_new(start, room):
+    client = start("codex")
+    terminal = client.terminal()
+    terminal.ask(("join", {"name": "helper"}), "done", prompt="OLD-THREAD")
+    new_conversation(client, terminal)
+    terminal.ask(("say", {"body": "hello"}), "done", prompt="NEW-THREAD")
+    assert Room(room).who()[0]["speaker"] == "helper"
+    Room(room).say("lead", "JOB", to="helper")
+    assert "OLD-THREAD" not in client.seen("JOB")
+
+
+def test_gemini_whose_wait_was_cancelled_is_known_to_be_idle(start, call):
+    client = start("gemini", "--wait", 600)
+    terminal = client.terminal()
+    terminal.ask()
+    terminal.press("Escape")
+    time.sleep(2)
+    assert "is idle and can't be woken" in call("JOB")
+    terminal.ask()
+    assert '"repeat"' not in entries(client.model.requests[-1], "JOB")[0]
+
+
+def test_sender_is_told_when_claude_has_a_dialog_open(start, call):
+    client = start("claude")
+    terminal = client.terminal()
+    terminal.type("/model")
+    time.sleep(2)
+    assert "dialog open" in call("JOB")
+    terminal.press("Escape")
+    client.seen("JOB")
+
+
+@every_client
+def test_session_does_not_speak_from_a_connection_that_was_replaced(start, call, room, kind):
+    client = start(kind)
+    terminal = client.terminal()
+    terminal.ask()
+    assert "restart" not in client.agenvo("connect", kind, room, "--as", "w", "--max-turns", 9).out
+    assert "restart them" in client.agenvo("connect", kind, f"{room}2", "--as", "w").out
+    assert "no session" in call("JOB")
+    terminal.ask(("say", {"body": "from the old seat"}), "done")
+    assert "restart the client" in client.model.requests[-1] and everything(room) == ["JOB"]
+
+
 def subagent(client, *steps):
     """Return the steps of a subagent that takes these, and then hands over."""
     if client.kind == "claude":

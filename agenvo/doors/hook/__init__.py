@@ -7,7 +7,7 @@ import time
 from ...clients.client import OTHER, PROMPT, START, STOP, TOOL
 from ...errors import AgenvoError, Outage, report
 from ...inbox import brake, processes, turns
-from ...inbox.session import BUSY, IDLE, RUNNER
+from ...inbox.session import BUSY, IDLE, RETIRED, RUNNER
 from ...inbox.state import ASIDE, LENT, OFFERED, REMINDER, WAITING
 from ...message import compact
 from .attend import attend, follow, note_tool
@@ -48,7 +48,7 @@ class Hook:
         self._key = ""
         self._notices: list[str] = []
         self._holds = self._joined_turn = self._reminded = False
-        self._answered = self._delivered = False
+        self._answered = self._delivered = self._superseded = False
 
     def answer(self) -> None:
         client = self._client
@@ -83,6 +83,8 @@ class Hook:
         if self._holds:
             state.max_turns = self._max_turns
         shows = client.moment in (START, PROMPT, TOOL, STOP) and not client.in_subagent(session)
+        if session.retired and client.moment == PROMPT:
+            self._notices.append(f"agenvo: {RETIRED}")
         if shows and session.present() and self._holds == session.told_second:
             session.told_second, name = not self._holds, repr(self.inbox.speaker[:80])
             freed = f"agenvo: this session is now {name} in the room, and gets its messages."
@@ -127,14 +129,28 @@ class Hook:
                 if not self._serve(due) and self._wait:
                     self._wait_at_stop(due)
         finally:
-            if not self._delivered:
+            if not (self._delivered or self._superseded):
                 self._rest()
 
     def _wait_at_stop(self, due: Callable[[State], bool]) -> None:
+        """Wait for a call, for as long as the client is waiting for our answer."""
+        name = processes.own_name()
         with self.inbox as state:
-            if (session := state.session(self._key)) and not session.wakeable():
-                session.waker = processes.own_name()  # so that senders know it will hear them
-        self._serve(due, self._wait)
+            if session := state.session(self._key):
+                session.waiter = name
+
+        def awaited(state: State) -> bool:
+            session = state.session(self._key)
+            if session is None or session.waiter != name:
+                return False
+            return state.holds(self._key) and not self._client.cancelled()
+
+        def done() -> bool:
+            return not awaited(self.inbox.cursor.look())
+
+        self.inbox.serve(lambda s: awaited(s) and due(s), self._deliver, self._wait, done)
+        session = self.inbox.cursor.look().session(self._key)
+        self._superseded = session is not None and session.waiter != name
 
     def _rest(self) -> None:
         with self.inbox as state:
@@ -154,14 +170,8 @@ class Hook:
                 state.add(reminders)
                 own.forgot, self._reminded = False, True
 
-    def _serve(self, due: Callable[[State], bool], seconds: float = 0) -> bool:
-        def ours(state: State) -> bool:
-            return state.holds(self._key) and due(state)
-
-        def lost() -> bool:
-            return not self.inbox.cursor.look().holds(self._key)
-
-        return self.inbox.serve(ours, self._deliver, seconds, lost)
+    def _serve(self, due: Callable[[State], bool]) -> bool:
+        return self.inbox.serve(lambda state: state.holds(self._key) and due(state), self._deliver)
 
     def _deliver(self, state: State) -> bool:
         from ...inbox.page import Page, Style

@@ -34,6 +34,8 @@ def attend(
                 session = client.new_session()
                 session.key = key
                 state.admit(session)
+            if not client.in_subagent():
+                client.place(state, session)
             if last or not session.alias:
                 then(state, session)
                 break

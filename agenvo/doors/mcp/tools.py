@@ -10,12 +10,13 @@ from typing import Any
 from ...clients import NAMES
 from ...errors import AgenvoError, InputError, report
 from ...inbox import Inbox
-from ...inbox.addressing import Directory, warnings
+from ...inbox.addressing import Directory
 from ...inbox.frame import SMALL_PAGE, Frame, by_tool, look_up, quote
 from ...inbox.page import Style
 from ...inbox.seat import Seat, lineage
 from ...inbox.state import WAITING, Entry
 from ...message import Draft
+from ...notes import notes_for_sender
 from ...query import check_count, check_seconds
 from .arguments import understand
 from .definitions import DEFINITIONS, LONGEST_WAIT
@@ -96,7 +97,7 @@ class Tools:
                 remarks.append("It went to everyone.")
         draft = Draft(speaker, given.get("body", ""), to or (), reply_to, fyi)
         message = self._room.publish(draft)
-        remarks += [f"Note: {line}." for line in warnings(self._room, draft.above, message)]
+        remarks += [f"Note: {line}." for line in notes_for_sender(self._room, draft.above, message)]
         if seat.is_second(seat.inbox.cursor.look()):
             remarks.append("Note: another session holds this name, and will get any answer.")
         call.answer(" ".join([f"Said, as message {message.id}.", *remarks]))

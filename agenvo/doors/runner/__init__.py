@@ -17,13 +17,14 @@ from dataclasses import dataclass
 from ...clients import NAME_VARIABLE, RUNNER_VARIABLE
 from ...errors import InputError, report
 from ...inbox import Inbox, brake, processes, turns
-from ...inbox.addressing import Directory, warnings
+from ...inbox.addressing import Directory
 from ...inbox.frame import Frame, by_command, quote
 from ...inbox.page import Page, Style
 from ...inbox.session import IDLE, RUNNER, Session
 from ...inbox.state import CALL, Reply, State
 from ...listener import FOR_EVER
 from ...message import Draft
+from ...notes import notes_for_sender
 from .command import CommandFailed, execute
 from .reply import INSTRUCTIONS, read_reply
 
@@ -172,7 +173,7 @@ class Runner:
             message = self.inbox.room.publish(draft, reply.after if recovering else None)
             with self.inbox as state:
                 state.replies = []
-            for line in warnings(self.inbox.room, draft.above, message):
+            for line in notes_for_sender(self.inbox.room, draft.above, message):
                 report(line)
 
     def _ask(self, prompt: str) -> Reply:
