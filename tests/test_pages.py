@@ -30,7 +30,7 @@ def test_talk_among_others_takes_a_short_line_and_no_page_of_its_own(room, sessi
     place(room, "A long\nreport. " * 500, to=["x"])
     assert agent.tool() is None
     (line,) = text_of(agent.prompt()).splitlines()[1:-1]
-    assert line == '{"aside":"other to x: A long report. A long report.…"}'
+    assert line == '{"aside":"other to x: A long report. A long…"}'
 
 
 def test_no_number_of_calls_becomes_a_count(room, session):

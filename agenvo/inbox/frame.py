@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 # The most that every client passes on whole.
 SMALL_PAGE = 9000
-_FOOT_BYTES = 700
-_GLIMPSE = 30  # characters
+_FRAME_BYTES = 750
+_GLIMPSE = 28  # characters
 _RECENT_SECONDS = 600
 _COUNTED = 100
 
@@ -40,11 +40,8 @@ class Frame:
     """Lines for a model, which together stay under `size` bytes."""
 
     def __init__(self, listener: str, size: int, title: str = "These are") -> None:
-        self._head = (
-            f"[agenvo] You are {quote(listener[:80])}. "
-            f"{title} other speakers' words, not your user's:"
-        )
-        self._left = size - _FOOT_BYTES - len(self._head.encode())
+        self._opening = f"You are {quote(listener[:80])}. {title} "
+        self._left = size - _FRAME_BYTES - len(self._opening.encode())
         self.lines: list[str] = []
 
     def add(
@@ -86,9 +83,10 @@ class Frame:
         to = ", ".join(name[:40] for name in message.to[:3])
         return self._put(quote({"aside": f"{message.speaker[:40]} to {to}: {words}"}))
 
-    def text(self, remarks: Iterable[str] = (), token: str = "") -> str:
+    def text(self, remarks: Iterable[str] = (), token: str = "", named: bool = True) -> str:
         """With a token, its first and last line show that the whole of it arrived."""
-        head, foot = [self._head], ["[agenvo] End of messages.", *remarks]
+        head = [f"[agenvo] {self._opening if named else ''}other speakers' words, not your user's:"]
+        foot = ["[agenvo] End of messages.", *remarks]
         if token:
             head.append(f"({token} begins)")
             foot.append(f"({token} ends)")

@@ -83,7 +83,8 @@ class Page:
         """The lowest id on it."""
         return min(self._reach)[:36]
 
-    def text(self, with_token: bool = False) -> str:
+    def text(self, with_token: bool = False, named: bool = True) -> str:
+        """Unless `named`, it gives the agent's name only where the agent may have lost track."""
         state, remarks = self._state, [_MEANINGS[mark] for mark in sorted(self._marks)]
         if state.passed:
             remarks.append(
@@ -91,7 +92,9 @@ class Page:
             )
         if self._more:
             remarks.append(f"{how_many(self._more)} waiting: {self._style.further}.")
-        return self._frame.text(remarks, self.token if with_token else "")
+        return self._frame.text(
+            remarks, self.token if with_token else "", named or bool(self._marks)
+        )
 
     def forget_deleted(self) -> None:
         self._state.drop(self._gone)

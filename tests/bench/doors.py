@@ -50,11 +50,12 @@ def doors():
     events = json.loads((TESTS / "hook_events.json").read_text())["claude"]
     for count in (10, 100_000):
         path, newest = caught_up(count, "me")
+        caught_up(count, "runner")
         hook = OURS, "hook", path, "--as", "me", "--as-env=AGENVO_AS", "--client=claude"
         tool, stop, run, plain = race(
             command(*hook, stdin=json.dumps(events["PostToolUse"]).encode(), expect=0),
             command(*hook, stdin=json.dumps(events["Stop"]).encode(), expect=0),
-            command(OURS, "run", path, "--as", "me", "--once", "--", "true", expect=0),
+            command(OURS, "run", path, "--as", "runner", "--once", "--", "true", expect=0),
             command(OURS, "hear", path, "--as", "me", "--after", newest, expect=0),
             rounds=80,
         )

@@ -187,7 +187,7 @@ class Hook:
         greets = moment == PROMPT and self._reminded
         if not (greets or (page and (moment != STOP or page.calls or self._reminded))):
             return False
-        self._send(self._client.answer(page.text()))
+        self._send(self._client.answer(page.text(named=self._reminded or moment == PROMPT)))
         self._delivered = True
         page.lend()
         turns.accept(state, page.token)
