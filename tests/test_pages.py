@@ -116,6 +116,19 @@ def test_quiet_hook_makes_one_request_of_a_bucket(relay, session):
     assert agent.stop() is None and len(relay.set()) == 1
 
 
+@pytest.mark.parametrize("mount_point", [False, True])
+def test_call_outlasts_a_room_that_is_away_for_a_while(room, session, tmp_path, mount_point):
+    agent = session().ready()
+    place(room, "job")
+    agent.prompt()
+    away = room.rename(tmp_path / "away")
+    if mount_point:
+        room.mkdir()
+    assert [agent.prompt(), agent.tool(), agent.stop()] == [None] * 3
+    away.replace(room)
+    assert delivered(agent.prompt()) == ["job"]
+
+
 def test_position_that_is_put_back_during_a_look_leaves_no_gap(room):
     inbox, other = Inbox(Room(room), "me"), Inbox(Room(room), "me")
     place(room, "first")
@@ -137,6 +150,7 @@ def test_position_that_is_put_back_during_a_look_leaves_no_gap(room):
 
 def test_deleted_message_is_forgotten(room, session):
     agent = session().ready()
+    place(room, "mine", speaker="me")
     path = place(room, "a pasted secret")
     agent.prompt()
     path.unlink()

@@ -238,6 +238,24 @@ def test_command_has_the_runners_name_in_every_door(room, name, tmp_path):
     assert replies(room)[0].to == ("other",) and state_of(room, "other").new
 
 
+def test_what_a_failed_try_heard_by_itself_is_offered_again(room, tmp_path):
+    place(room, "first")
+    event = EVENTS["claude"]["PostToolUse"]
+    code = f"""
+def agenvo(*words, **rest): return subprocess.check_output([*{COMMAND}, *words], text=True, **rest)
+if not os.path.exists("tried"):
+    os.mkdir("tried")
+    agenvo("say", "room", "--as=a", "second")
+    event = {{**{event}, "tool_response": agenvo("hear", "room", "--as=bot", "--inbox")}}
+    agenvo("hook", "room", "--as=bot", input=__import__("json").dumps(event))
+    sys.exit(1)
+"""
+    assert "trying again" in once(room, *script(code), cwd=tmp_path).err
+    once(room, *ECHO)
+    (entry,) = framed(replies(room)[0].body.split("\n\n")[1])
+    assert (entry["body"], entry["repeat"]) == ("second", True)
+
+
 def test_cursor_that_is_deleted_in_mid_turn_is_put_back(room):
     path = Inbox(Room(room), "bot").cursor.path
     later = [*COMMAND, "say", str(room), "--as=a", "second"]

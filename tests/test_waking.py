@@ -21,7 +21,7 @@ WOKEN = f"<task-notification>\n</task-notification>\nStop hook blocking error: {
 
 def still_asleep(room, waker):
     """Whether the waker has read to the room's end, and has not nudged."""
-    newest = list(Room(room).hear(None, all=True))[-1].id
+    newest = list(Room(room, warn=str).hear(None, all=True))[-1].id
     eventually(lambda: state_of(room).position == newest)
     time.sleep(0.4)
     return waker.process.poll() is None
@@ -30,6 +30,7 @@ def still_asleep(room, waker):
 def test_only_a_call_wakes_and_the_turn_that_follows_delivers(room, session):
     agent = session().ready()
     with agent.waker() as waker:
+        place(room, data=b"no message")
         place(room, "note", fyi=True)
         assert still_asleep(room, waker)
         place(room, "wake up")
@@ -106,6 +107,22 @@ def test_failed_turn_is_tried_again_after_a_pause(room, session):
     with agent.waker("StopFailure") as waker:
         assert waker.wait() == 2 and time.time() - state_of(room).sessions[0].since >= 1
     assert delivered(agent.prompt(WOKEN)) == ["job"]
+
+
+def test_agent_is_not_woken_again_and_again_while_nothing_can_be_delivered(relay, session):
+    agent = session(room=(location := relay.room())).ready()
+    with agent.waker("prompt") as waker:
+        Room(location).say("other", "job")
+        assert waker.wait() == 2
+    relay.set(down=True)
+    event = json.dumps(agent.event("prompt", prompt=WOKEN))
+    output = json.loads(agenvo(*agent.arguments, stdin=event, env=agent.environment()).out)
+    assert output["decision"] == "block" and "can't reach" in output["reason"]
+    (own,) = state_of(location).sessions
+    assert own.phase == "idle" and own.not_before > own.since + 1.5
+    relay.set()
+    with agent.waker("prompt") as waker:
+        assert waker.wait() == 2
 
 
 def test_codex_is_nudged_through_its_queue_until_it_ends(room, session, tmp_path):

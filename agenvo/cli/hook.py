@@ -52,7 +52,7 @@ def _run(arguments: list[str]) -> int:
         from ..doors.hook.wake import stay_and_wake
 
         name, _, key = args.stay.partition(":")
-        stay_and_wake(take_seat(args), dialect(name), key, args.wake)
+        stay_and_wake(take_seat(args, open_room(args.room)), dialect(name), key, args.wake)
         return 0
     event, runner = _read_event(), runner_above()
     if args.audit:
@@ -66,11 +66,12 @@ def _run(arguments: list[str]) -> int:
     client = client_of(event, args.client)
     wakes = args.waker or (args.wake and client.moment == STOP)
     if runner:
-        answer_under_runner(take_seat(args, _LOCK_SECONDS), client)
+        answer_under_runner(take_seat(args, open_room(args.room), _LOCK_SECONDS), client)
     elif wakes and client.WAKER_IN_BACKGROUND:
         from ..doors.hook.wake import wake_in_background
 
-        return wake_in_background(take_seat(args), client, args.wake)
+        room = open_room(args.room, warn=lambda _: None)  # a waker's stderr goes to the model
+        return wake_in_background(take_seat(args, room), client, args.wake)
     else:
         _answer(args, client, arguments)
     return 0
@@ -78,7 +79,7 @@ def _run(arguments: list[str]) -> int:
 
 def _answer(args: argparse.Namespace, client: Client, arguments: list[str]) -> None:
     try:
-        inbox = take_seat(args, _LOCK_SECONDS, hurried=True)
+        inbox = take_seat(args, open_room(args.room, hurried=True), _LOCK_SECONDS)
     except AgenvoError as error:
         if client.moment == PROMPT:
             write(compact(client.notice(f"agenvo: no messages can be delivered: {error}")) + b"\n")

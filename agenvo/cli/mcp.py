@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..doors.mcp import Server
 from ..doors.mcp.tools import Tools
 from .output import write
-from .parser import Parser
+from .parser import Parser, open_room
 from .seat import add_seat, take_seat
 
 
@@ -16,7 +16,8 @@ def run(arguments: list[str]) -> int:
         "Serve the tools say, hear, who and join to an MCP client, on stdin and stdout.",
     )
     add_seat(parser)
-    tools = Tools(take_seat(parser.parse(arguments)))
+    args = parser.parse(arguments)
+    tools = Tools(take_seat(args, open_room(args.room)))
     with open(0, "rb", closefd=False) as source:
         Server(tools, write).serve(source)
     return 0

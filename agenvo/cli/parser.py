@@ -11,7 +11,7 @@ import argparse
 import os
 import sys
 
-from ..errors import InputError, shown
+from ..errors import InputError, report, shown
 from ..query import check_count, check_seconds
 from ..room import Room
 from .output import write
@@ -166,10 +166,10 @@ def _looks_like_option(argument: str) -> bool:
     return argument[:1] == "-" and one_word and argument.lstrip("-")[:1].isalpha()
 
 
-def open_room(location: str, hurried: bool = False) -> Room:
+def open_room(location: str, hurried: bool = False, warn: Callable[[str], None] = report) -> Room:
     if "://" in location and not location.startswith(("file:", "fs:")):
         import signal
 
         # Python's own handler would wait until OpenDAL's request has ended.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    return Room(location, hurried=hurried)
+    return Room(location, warn=warn, hurried=hurried)

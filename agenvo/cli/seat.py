@@ -7,7 +7,7 @@ import os
 
 from ..clients import RUNNER_VARIABLE
 from ..inbox import Inbox
-from .parser import open_room, text
+from .parser import text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,9 +38,8 @@ def own_speaker(args: argparse.Namespace) -> str:
     return text(os.environ.get(args.as_env, "") if args.as_env else "") or str(args.speaker)
 
 
-def take_seat(args: argparse.Namespace, patience: float = 10, hurried: bool = False) -> Inbox:
+def take_seat(args: argparse.Namespace, room: Room, patience: float = 10) -> Inbox:
     """Return a door's inbox. Under a runner, that is the runner's, whatever the project says."""
-    room = open_room(args.room, hurried)
     if runner := runner_above():
         return inbox_for(room, runner[1], None, args.from_start, patience)
     return inbox_for(room, own_speaker(args), args.cursor, args.from_start, patience)

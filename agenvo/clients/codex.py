@@ -100,20 +100,23 @@ class Codex(Client):
         if not session.present():
             state.admit(session)
         session.left, session.screens = False, []
-        if session.headless or not (session.shared or "app-server" not in self._arguments()):
-            return
-        screens = _screens(self.event.text("cwd")) if session.shared else [session.process]
+        screens = self._screens(session)
         others = [each for each in state.sessions if each is not session and each.present()]
         taken = [each.screens[0] for each in others if len(each.screens) == 1]
-        session.screens = [
-            screen for screen in screens if screen and screen not in taken
-        ] or screens
-        for other in others if len(screens) == 1 and screens[0] else ():
-            if screens[0] in other.screens:
+        session.screens = [screen for screen in screens if screen not in taken] or screens
+        for other in others:
+            if len(screens) == 1 and screens[0] in other.screens:  # it shows only one at a time
                 turns.abandon(state, other, since=_began(session.id))
                 session.alias = other.alias
                 state.sessions.remove(session)
                 state.sessions.insert(state.sessions.index(other), session)
+
+    def _screens(self, session: Session) -> list[str]:
+        if session.shared:
+            return _terminals(self.event.text("cwd"))
+        # With --no-daemon it is its own terminal. An editor's server shows many at once.
+        own = session.process and not session.headless and "app-server" not in self._arguments()
+        return [session.process] if own else []
 
     def _arguments(self) -> list[str]:
         process = self.process()
@@ -143,7 +146,7 @@ class Codex(Client):
             return False
 
 
-def _screens(directory: str) -> list[str]:
+def _terminals(directory: str) -> list[str]:
     """Return the terminals of the daemon that may be showing a conversation in this directory."""
     found = []
     for process in processes.everyone():

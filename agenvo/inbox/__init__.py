@@ -13,7 +13,7 @@ from ..query import Query
 from . import brake
 from .cursor import Cursor
 from .registry import Registry
-from .state import ASIDE, CALL, CONTEXT, DIRECT, NOTE, REMINDER, Entry, State
+from .state import ASIDE, CALL, CONTEXT, DIRECT, MISSING, NOTE, REMINDER, WAITING, Entry, State
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -95,10 +95,11 @@ class Inbox:
         If that returns false, as when another door was first, go on waiting. Return whether it
         came to be true within `seconds`, and before `stop()`.
         """
+        if self.cursor.look().new:
+            self.open()
+        self._look_for_missing()
         with self.room.listen(Query(None, all=True), seconds) as listener:
             while True:
-                if self.cursor.look().new:
-                    self.open()
                 try:
                     self._collect(listener)
                 except StoreError as error:
@@ -138,7 +139,7 @@ class Inbox:
     def _former(self) -> State | None:
         """Return the name's state from before the room was moved. Ids show that it is this room."""
         for state in self.registry.left_behind(self.speaker):
-            if state.position and any(self.room.hear(None, all=True, id=state.position)):
+            if state.position and list(self.room.hear(None, all=True, id=state.position)):
                 state.withdraw()
                 return state
         return None
@@ -153,6 +154,17 @@ class Inbox:
         files = self.room.view(Unanswered).files(self.speaker) if context else []
         state.add(Entry(file=file, earlier=True) for file in files if file[:36] <= state.position)
         return state
+
+    def _look_for_missing(self) -> None:
+        """Only a room that has other messages shows that one was deleted. It may be unmounted."""
+        files = [entry.file for entry in self.cursor.look().entries if entry.stage == MISSING]
+        if files and list(self.room.hear(None, all=True, last=1)):
+            found = {message.file for message in self.room.fetch(files)}
+            with self as state:
+                missing = [entry for entry in state.entries if entry.stage == MISSING]
+                for entry in missing:
+                    entry.stage = WAITING
+                state.drop(e for e in missing if e.file in files and e.file not in found)
 
     def _collect(self, listener: Listener) -> None:
         """Sort what is new into the state. The room is read without the lock."""

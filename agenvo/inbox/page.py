@@ -6,7 +6,7 @@ import os
 import time
 
 from .frame import SMALL_PAGE, Frame, by_command, how_many
-from .state import CALL, CONTEXT, DIRECT, LENT, REMINDER, WAITING
+from .state import CALL, CONTEXT, DIRECT, LENT, MISSING, REMINDER, WAITING
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -87,17 +87,17 @@ class Page:
         """Unless `named`, it gives the agent's name only where the agent may have lost track."""
         state, remarks = self._state, [_MEANINGS[mark] for mark in sorted(self._marks)]
         if state.passed:
-            remarks.append(
-                f"{state.passed} not for you left out: hear with after {state.passed_after}."
-            )
+            how = f"hear with after {state.passed_after}"
+            remarks.append(f"{state.passed} that don't call on you left out: {how}.")
         if self._more:
             remarks.append(f"{how_many(self._more)} waiting: {self._style.further}.")
         return self._frame.text(
             remarks, self.token if with_token else "", named or bool(self._marks)
         )
 
-    def forget_deleted(self) -> None:
-        self._state.drop(self._gone)
+    def note_missing(self) -> None:
+        for entry in self._gone:
+            entry.stage = MISSING
 
     def lend(self) -> None:
         state = self._state

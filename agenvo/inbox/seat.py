@@ -73,7 +73,7 @@ class Seat:
                 if not in_session:  # so nothing will ever tell us more
                     turns.accept(state, page.token)
                     state.confirm()
-            page.forget_deleted()
+            page.note_missing()
             return bool(page)
 
         served = self.inbox.serve(due, act, seconds, stop)

@@ -53,7 +53,7 @@ class Session(Record):
     waiter = ""  # the hook that waits at its stop
     waker = ""  # the process that will wake it
     rearms = False  # whether each prompt starts a waker
-    tries = 0  # nudges since its last good turn
+    tries = 0  # nudges since it last confirmed a call
     not_before = 0.0  # when it may be nudged again
     blocks = 0  # stops that we blocked in this turn
     streak = 0  # stops in a row, with no tool in between, after which it had to go on

@@ -21,7 +21,7 @@ from .session import Session
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Container, Iterable
     from typing import Any, ClassVar
 
     from ..message import Message
@@ -38,6 +38,7 @@ REMINDER = "reminder"  # a call that was delivered, and is unanswered
 WAITING = "waiting"
 LENT = "lent"
 OFFERED = "offered"
+MISSING = "missing"  # its file is not there: deleted, or gone with the whole room for now
 
 # How many of each kind wait; older ones become a count. Calls never do.
 _KEPT = {DIRECT: 100, NOTE: 10, ASIDE: 5}
@@ -62,6 +63,10 @@ class Entry(Record):
     def owed(self) -> bool:
         """Whether the name has not been through this message yet."""
         return self.kind not in (CONTEXT, REMINDER)
+
+    @property
+    def pending(self) -> bool:
+        return self.stage in (WAITING, LENT)
 
     def offer(self) -> None:
         """Count its lent part as being in the session's turn."""
@@ -134,7 +139,7 @@ class State(Record):
 
     def calls(self) -> list[Entry]:
         """Return the calls that the session's model is not known to have been given."""
-        return [entry for entry in self.entries if entry.kind == CALL and entry.stage != OFFERED]
+        return [entry for entry in self.entries if entry.kind == CALL and entry.pending]
 
     def add(self, entries: Iterable[Entry]) -> None:
         """Take these in, in place of any reminders of the same messages."""
@@ -177,10 +182,10 @@ class State(Record):
         self.drop(confirmed)
         return confirmed
 
-    def withdraw(self) -> None:
+    def withdraw(self, kept: Container[str] = ()) -> None:
         """The turn broke off, so what it was given may never have been read."""
         for entry in self.entries:
-            if entry.stage != WAITING or entry.shown:
+            if (entry.stage in (LENT, OFFERED) or entry.shown) and entry.file not in kept:
                 entry.take_back()
                 entry.repeat, entry.shown = True, 0
 

@@ -46,9 +46,11 @@ def accept(state: State, token: str) -> list[Entry]:
 
 def confirm(state: State, session: Session) -> None:
     """The model has answered all that it was given."""
-    session.since, session.tries, session.not_before = time.time(), 0, 0.0
+    session.since, session.not_before = time.time(), 0.0
     if state.holds(session.key):
         calls = [entry for entry in state.confirm() if entry.kind == CALL]
+        if calls:
+            session.tries = 0
         state.handled = True
         if session.shared and not session.by_person:
             state.unseen += [Entry(file=call.file) for call in calls]

@@ -8,7 +8,7 @@ from ...clients.client import OTHER, PROMPT, START, STOP, TOOL
 from ...errors import AgenvoError, Outage, report
 from ...inbox import brake, processes, turns
 from ...inbox.session import BUSY, IDLE, RETIRED, RUNNER
-from ...inbox.state import ASIDE, LENT, OFFERED, REMINDER, WAITING
+from ...inbox.state import ASIDE, LENT, REMINDER, WAITING
 from ...message import compact
 from .attend import attend, follow, note_tool
 
@@ -66,14 +66,34 @@ class Hook:
         except AgenvoError as error:
             if self._answered:
                 raise
-            report(str(error))
-            if client.moment == PROMPT:
-                self._notices.append(f"agenvo: no messages can be delivered: {error}")
-            if isinstance(error, Outage):
-                with self.inbox as state:
-                    state.outage_at = time.time()
+            self._fail(error, session)
         if self._notices and not self._answered:
             self._send({})
+
+    def _fail(self, error: AgenvoError, session: Session) -> None:
+        """Tell the person, and keep the agent from being woken for nothing again and again."""
+        report(str(error))
+        if self._client.moment == PROMPT:
+            self._notices.append(f"agenvo: no messages can be delivered: {error}")
+        try:
+            with self.inbox as state:
+                if isinstance(error, Outage):
+                    state.outage_at = time.time()
+                if self._client.moment != TOOL and (own := state.session(self._key)):
+                    own.back_off()
+        except AgenvoError:
+            return  # the trouble is with the cursor, which stops the waker too
+        if self._droppable(session):
+            self._drop_prompt(self._notices.pop())
+
+    def _droppable(self, session: Session) -> bool:
+        # Dropping a prompt skips its stop, so some other event must arm the waker.
+        return self._client.moment == PROMPT and session.rearms and self._client.only_nudge()
+
+    def _drop_prompt(self, reason: str) -> None:
+        if not self._joined_turn:
+            self._rest()
+        self._send(self._client.refusal(reason))
 
     def _follow(self, state: State, session: Session) -> None:
         client, self._key = self._client, session.key
@@ -95,14 +115,13 @@ class Hook:
         prompt = self._client.moment == PROMPT
         if not prompt and time.time() - self.inbox.cursor.look().outage_at < _OUTAGE_SECONDS:
             return
-        # Dropping a prompt skips its stop, so some other event must arm the waker.
-        droppable = prompt and session.rearms and self._client.only_nudge()
+        droppable = self._droppable(session)
 
         def due(state: State) -> bool:
             if droppable:
                 return bool(state.calls())
             if prompt:
-                return self._reminded or any(entry.stage != OFFERED for entry in state.entries)
+                return self._reminded or any(entry.pending for entry in state.entries)
             # Talk among others is not worth a page of its own.
             stages = {entry.stage for entry in state.entries if entry.kind != ASIDE}
             return WAITING in stages or (LENT in stages and not state.fresh_loans())
@@ -111,9 +130,7 @@ class Hook:
             self._remind(session)
             self._serve(due)
         if droppable and not self._delivered:
-            if not self._joined_turn:
-                self._rest()
-            self._send(self._client.refusal("agenvo: the model has had that message already."))
+            self._drop_prompt("agenvo: no message waits any more, so no turn is needed.")
 
     def _stop(self, session: Session) -> None:
         """Keep the agent going if something calls on it."""
@@ -183,7 +200,7 @@ class Hook:
             return True
         reclaim = moment != TOOL or not state.fresh_loans()
         page = Page(self.inbox, state, Style(_FURTHER), reclaim)
-        page.forget_deleted()
+        page.note_missing()
         greets = moment == PROMPT and self._reminded
         if not (greets or (page and (moment != STOP or page.calls or self._reminded))):
             return False

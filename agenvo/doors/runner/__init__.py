@@ -121,7 +121,7 @@ class Runner:
                 return False
             style = Style("your next turn", PAGE_BYTES, in_parts=False, dated=True)
             page = Page(self.inbox, state, style, reclaim=True)
-            page.forget_deleted()
+            page.note_missing()
             if page.calls:
                 found.append((page, page.text()))
                 turns.begin(state, _own(state, key))
@@ -136,7 +136,7 @@ class Runner:
         parts = [opening, self.role, self._earlier(page.first), text]
         began = time.monotonic()
         try:
-            reply = self._ask("\n\n".join(filter(None, parts)) + "\n")
+            reply = self._ask("\n\n".join(filter(None, parts)) + "\n", page)
         except CommandFailed:
             if not all(entry.repeat for entry in page.entries if entry.kind == CALL):
                 brake.announce(self.inbox, "its command keeps failing")
@@ -176,7 +176,7 @@ class Runner:
             for line in notes_for_sender(self.inbox.room, draft.above, message):
                 report(line)
 
-    def _ask(self, prompt: str) -> Reply:
+    def _ask(self, prompt: str, page: Page) -> Reply:
         for attempt in range(self.retries + 1):
             try:
                 return self._answer(prompt)
@@ -184,6 +184,8 @@ class Runner:
                 problem = f"{self.command[0]} {failure}"
             if attempt < self.retries:
                 report(f"{problem}; trying again")
+                with self.inbox as state:  # the next try won't have what this one heard by itself
+                    state.withdraw(kept={entry.file for entry in page.entries})
                 time.sleep(min(2**attempt, 30))
         raise CommandFailed(f"{problem}; the messages stay unheard, so mend it and run again")
 

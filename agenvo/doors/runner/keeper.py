@@ -17,6 +17,7 @@ from ...errors import report
 from ...inbox import processes
 
 _SET_CHILD_SUBREAPER = 36
+_ROUNDS = 100  # a child that has become another user can't be ended
 
 
 def keep(lifeline: int, command: list[str]) -> int:
@@ -45,18 +46,18 @@ def keep(lifeline: int, command: list[str]) -> int:
     threading.Thread(target=watch, daemon=True).start()
     status = process.wait()
     end_group()
-    while _end_adopted():
-        pass
+    with suppress(ChildProcessError):  # once there is no child left
+        for _ in range(_ROUNDS):
+            _end_adopted()
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
     return status if status >= 0 else 128 - status
 
 
-def _end_adopted() -> bool:
-    """End our children, whose own then become ours. Return whether there were any."""
-    ended = False
+def _end_adopted() -> None:
+    """End our children, whose own then become ours."""
     for process in processes.everyone():
         if process.parent == os.getpid():
             with suppress(OSError):
                 os.kill(process.pid, signal.SIGKILL)
                 os.waitpid(process.pid, 0)
-                ended = True
-    return ended
