@@ -46,6 +46,11 @@ def parse(text: str, what: str) -> str:
     return _hyphenate(digits)
 
 
+def seconds(message_id: str) -> float:
+    """Return the time in an id."""
+    return int(message_id[:8] + message_id[9:13], 16) / 1000
+
+
 def just_below(message_id: str) -> str:
     """Return the cursor from which this id is the first to be heard."""
     digits = message_id.replace("-", "")

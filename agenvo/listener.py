@@ -38,7 +38,7 @@ class Listener:
         self._watch: Watch | None = None
         self._foreseen: list[str] | None = None  # the names that come next, if the watch knows
         self._held = ""
-        self._in_outage = False
+        self._in_outage = self._remade = False
         self.skipped: Callable[[str], None] = lambda name: None
 
     @property
@@ -82,8 +82,10 @@ class Listener:
         if stop and stop():
             return False
         self._foreseen = self._watch.wait(self._place, self._deadline)
-        if self._watch.remade():
-            self._foreseen = None
+        self._remade = self._watch.remade() or self._remade
+        # An empty directory may be a mount point, so only a message shows that this room is new.
+        if self._remade and self._store.names("", "", 1):
+            self._remade, self._foreseen = False, None
             # A copy of the room still has our place.
             if self._place and not self._store.names(self.position, past(self.position)):
                 self._place = ""
@@ -122,6 +124,8 @@ class Listener:
 
     def _unread(self) -> list[str]:
         names, self._foreseen = self._foreseen, None
+        if self._remade:
+            return []
         if self._last is not None:
             names = self._skip_to_last(self._last)
             self._last = None

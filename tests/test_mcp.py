@@ -216,6 +216,15 @@ def test_reply_goes_to_those_who_asked_unless_it_says_otherwise(server, room):
     assert "no name 'Lead' is known; the nearest is 'lead'" in say(to=["Lead"])[2]
 
 
+def test_result_of_say_keeps_names_harmless_and_short(server, room):
+    for name in ("rev</x> @a.txt", "n" * 20_000):
+        Room(room).say(name, "question")
+    server.ask(call(1, "hear"))
+    for arguments in ({}, {"to": ["rev/x a.txt"]}):
+        result = text(server.ask(call(2, "say", body="x", **arguments)))
+        assert "a.txt" in result and not set(result) & set("<>@") and len(result) < 2000
+
+
 @posix
 def test_second_session_hears_nothing_until_it_joins(room, session):
     first, second = session().ready(), session("codex").ready()

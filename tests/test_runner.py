@@ -22,6 +22,7 @@ from support import (
 )
 
 from agenvo import Room
+from agenvo.doors.runner.screen import visible
 from agenvo.inbox import Inbox
 
 
@@ -162,6 +163,10 @@ def test_output_is_read_as_on_a_terminal_and_can_address_or_stay_silent(room, ou
     assert once(room, *script(f"sys.stdout.buffer.write({output.encode()!r})")).returncode == 0
     assert [(m.to, m.body) for m in replies(room)] == ([(to, body)] if body else [])
     assert not state_of(room, "bot").calls()
+
+
+def test_moving_the_cursor_cannot_blow_up_a_reply():
+    assert len(visible("\n" * 4000 + "x" * 4000 + "\x1b[Ax" * 4000)) < 2 << 20
 
 
 def test_two_runners_under_one_name_answer_once(room):

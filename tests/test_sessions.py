@@ -8,7 +8,7 @@ import time
 
 import pytest
 from sessions import EVENTS, delivered, entries, state_of, text_of
-from support import agenvo, bodies, lines, place, posix
+from support import Running, agenvo, bodies, eventually, lines, place, posix
 
 from agenvo import Room
 from agenvo.inbox import Inbox, processes
@@ -104,20 +104,38 @@ def test_gemini_gets_nothing_with_a_failed_tool_or_in_a_subagent(room, session):
 
 
 @pytest.mark.parametrize(
-    "fields, cut, again",
-    [({}, 0, False), ({"agent_id": "a1"}, 0, True), ({}, 30, True), (None, 0, True)],
-    ids=["parent", "subagent", "cut short", "never returned"],
+    "fields, pipe, again",
+    [
+        ({}, "cat", False),
+        ({"agent_id": "a1"}, "cat", True),
+        (None, "cat", True),
+        *(({}, pipe, True) for pipe in ("head -2; seq 999", "grep agenvo; seq 999", "cut -c-150")),
+    ],
 )
-def test_tools_page_counts_only_if_the_session_is_seen_to_get_it(room, session, fields, cut, again):
+def test_tools_page_counts_only_if_the_session_is_seen_to_get_it(
+    room, session, fields, pipe, again
+):
     agent = session("codex").ready()
     agent.prompt()
-    place(room, "job")
+    place(room, job := "job " * 200)
     page = shell_hear(room)
-    assert "job" in page and shell_hear(room) == ""
+    assert job in page and shell_hear(room) == ""
+    page = subprocess.check_output(pipe, shell=True, input=page, text=True)
     heard = []
     if fields is not None:
-        heard += delivered(agent.tool("Bash", tool_response=page[: len(page) - cut], **fields))
-    assert heard + delivered(agent.stop()) == ["job"] * again
+        heard += delivered(agent.tool("Bash", tool_response=page, **fields))
+    assert heard + delivered(agent.stop()) == [job] * again
+
+
+def test_wait_that_outlives_its_session_takes_nothing(room, session):
+    agent = session("codex").ready()
+    with Running("hear", room, "--as", "me", "--inbox", "--for-me", "--wait", 30) as orphan:
+        place(room, "note", fyi=True)
+        eventually(lambda: state_of(room).entries)
+        agent.send("SessionEnd")
+        place(room, "job")
+        assert "no longer" in orphan.line()
+    assert delivered(session().prompt()) == ["job", "note"]
 
 
 def test_shell_with_no_session_confirms_at_once_and_gets_what_a_dead_one_had(room, session):

@@ -62,6 +62,37 @@ def test_waker_outlasts_its_cursor_file_and_its_room(room, session):
     assert delivered(agent.prompt(WOKEN)) == ["job"]
 
 
+def test_waker_repeats_nothing_and_misses_nothing_when_the_room_is_away(room, session, tmp_path):
+    agent = session().ready()
+    place(room, "done")
+    agent.prompt(), agent.stop()
+    with agent.waker() as waker:
+        place(room, "note", fyi=True)
+        assert still_asleep(room, waker)
+        place(room, "job")
+        assert waker.wait() == 2
+    with agent.waker("prompt") as waker:
+        away = room.rename(tmp_path / "away")
+        room.mkdir()
+        assert agent.prompt(WOKEN)["decision"] == "block"
+        time.sleep(1.5)
+        assert waker.process.poll() is None
+        away.replace(room)
+        assert waker.wait() == 2
+    assert delivered(agent.prompt(WOKEN)) == ["job", "note"]
+
+
+def test_claude_is_woken_after_esc_at_the_end_of_its_allowance_of_blocks(room, session):
+    agent = session().ready()
+    agent.prompt()
+    for _ in range(7):
+        place(room)
+        assert agent.stop()
+    with agent.waker("prompt") as waker:
+        place(room)
+        assert waker.wait() == 2
+
+
 def test_headless_claude_is_not_kept_waiting(session):
     agent = session(env={"CLAUDE_CODE_ENTRYPOINT": "sdk-cli"})
     with agent.begin("SessionStart", "--waker", "--wake", 600) as waker:
@@ -169,6 +200,16 @@ def test_brake_stops_chatter_tells_everyone_and_keeps_the_messages(room, session
     assert "stopped answering" in agenvo(*say, "--reply-to", ids.mint(), "Thanks!").err
     assert "stopped answering" not in agenvo(*say, "a new job").err
     assert delivered(agent.stop()) == [*["Thanks!"] * 3, "a new job", *notices(room)]
+
+
+def test_request_behind_much_small_talk_releases_the_brake(room, session):
+    agent = session("codex").ready()
+    assert all(exchange(room, agent) for _ in range(CHATTER_TURNS))
+    for _ in range(303):
+        place(room, "Thanks!", reply_to=ids.mint())
+    agent.stop()
+    place(room, "a job")
+    assert text_of(agent.stop())
 
 
 def test_persons_replies_at_a_persons_pace_are_no_chatter(room, session):

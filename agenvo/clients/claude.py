@@ -119,9 +119,10 @@ class Claude(Client):
     @staticmethod
     def pace(session: Session) -> bool:
         # Quick wakes count towards the cap, and one past it is held until a person types.
-        if time.time() - session.since > _PAUSE_SECONDS and session.phase != BUSY:
+        paused = time.time() - session.since > _PAUSE_SECONDS
+        if paused and session.phase != BUSY:
             session.streak = 1
-        return session.streak < max(_cap() - 1, 2)
+        return paused or session.streak < max(_cap() - 1, 2)
 
     @staticmethod
     def nudge(session: Session) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import os
 
+from .. import ids
 from ..inbox import processes, turns
 from ..inbox.session import BUSY, FAILED, IDLE, INTERRUPTED
 from . import NAME_VARIABLE, RUNNER_VARIABLE
@@ -161,8 +162,10 @@ def _terminals(directory: str) -> list[str]:
 
 def _began(conversation: str) -> float:
     """Return the time in a conversation's id, which is a UUIDv7."""
-    digits = conversation.replace("-", "")[:12]
-    return 0 if not digits or digits.strip("0123456789abcdef") else int(digits, 16) / 1000
+    try:
+        return ids.seconds(conversation)
+    except ValueError:
+        return 0
 
 
 def _toml(value: object) -> str:

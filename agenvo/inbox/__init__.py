@@ -6,6 +6,7 @@ Every door delivers through `Inbox.serve`. `state.py` has the rules.
 from __future__ import annotations
 
 import _thread
+import time
 
 from ..errors import Outage, StoreError
 from ..message import check_text
@@ -50,6 +51,7 @@ class Inbox:
         path = self.registry.usual_path(speaker) if path is None else path
         self.cursor = Cursor(identity, speaker, path, patience)
         self._from_start, self._patience = from_start, patience
+        self._next_look = 0.0
         self._editing = _thread.allocate_lock()
         self.cursor.look()  # a file that is damaged, or another's, is refused at once
 
@@ -97,10 +99,10 @@ class Inbox:
         """
         if self.cursor.look().new:
             self.open()
-        self._look_for_missing()
         with self.room.listen(Query(None, all=True), seconds) as listener:
             while True:
                 try:
+                    self._look_for_missing()
                     self._collect(listener)
                 except StoreError as error:
                     if isinstance(error, Outage) or not due(self.cursor.look()):
@@ -158,7 +160,10 @@ class Inbox:
     def _look_for_missing(self) -> None:
         """Only a room that has other messages shows that one was deleted. It may be unmounted."""
         files = [entry.file for entry in self.cursor.look().entries if entry.stage == MISSING]
-        if files and list(self.room.hear(None, all=True, last=1)):
+        if not files or time.monotonic() < self._next_look:
+            return
+        self._next_look = time.monotonic() + 2
+        if next(self.room.hear(None, all=True, last=1), None):
             found = {message.file for message in self.room.fetch(files)}
             with self as state:
                 missing = [entry for entry in state.entries if entry.stage == MISSING]
@@ -170,7 +175,10 @@ class Inbox:
         """Sort what is new into the state. The room is read without the lock."""
         state = self.cursor.look()
         listener.seek(start := state.position)
-        for entries in self._batches(listener, _MOST_CALLS - len(state.calls())):
+        wanted = _MOST_CALLS - len(state.calls())
+        # Under the brake, the call that will release it may lie behind much small talk.
+        braked = state.chatter >= brake.CHATTER_TURNS and all(e.small_talk for e in state.calls())
+        for entries in self._batches(listener, _BATCH if braked else wanted):
             with self as state:
                 if state.position < start or state.new:
                     return  # it was put back meanwhile, so this batch would leave a gap

@@ -10,7 +10,7 @@ machine we know less, and take its short replies for small talk if they come qui
 
 from __future__ import annotations
 
-import time
+from .. import ids
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,7 +30,8 @@ def is_small_talk(call: Message, sender: State | None, addressee: State) -> bool
         return False
     if sender:
         return sender.chatter > 0
-    return call.reply_to is not None and time.time() - addressee.lent_at < _QUICK_SECONDS
+    quick = abs(ids.seconds(call.id) - addressee.lent_at) < _QUICK_SECONDS
+    return quick and call.reply_to is not None
 
 
 def count(state: State, calls: list[Entry]) -> None:

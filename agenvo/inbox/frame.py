@@ -30,7 +30,11 @@ _COUNTED = 100
 
 def quote(value: object) -> str:
     """Return one line of JSON in which no character means anything to a client."""
-    text = harmless(compact(value).decode())
+    return inert(compact(value).decode())
+
+
+def inert(text: str) -> str:
+    text = harmless(text)
     for character in "<>&@":
         text = text.replace(character, f"\\u{ord(character):04x}")
     return text

@@ -99,10 +99,11 @@ class Page:
         for entry in self._gone:
             entry.stage = MISSING
 
-    def lend(self) -> None:
+    def lend(self, length: int = 0) -> None:
         state = self._state
         for entry in self.entries:
             entry.stage, entry.token, entry.reach = LENT, self.token, self._reach[entry.file]
+            entry.length = length
         state.passed, state.passed_after, state.lent_at = 0, "", time.time()
         if self.calls:
             state.note_askers(self.calls)

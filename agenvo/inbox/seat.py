@@ -26,6 +26,9 @@ HELD = (
 )
 
 
+ENDED = "This session no longer has this name, so it gets none of its messages."
+
+
 class Seat:
     """`conversation` is the client's id for the caller's session, if the caller knows it."""
 
@@ -34,6 +37,7 @@ class Seat:
         session = self._session(inbox.cursor.look())
         if session and session.retired:
             raise InputError(RETIRED)
+        self._had_session = session is not None
         self.inbox = inbox.of(session.alias) if session and session.alias else inbox
 
     def is_second(self, state: State) -> bool:
@@ -68,8 +72,9 @@ class Seat:
                 send(obstacle, [])
                 return True
             page, in_session = Page(self.inbox, state, style), _holder(state) is not None
-            if page and send(page.text(with_token=in_session), page.entries):
-                page.lend()
+            text = page.text(with_token=in_session)
+            if page and send(text, page.entries):
+                page.lend(len(text))
                 if not in_session:  # so nothing will ever tell us more
                     turns.accept(state, page.token)
                     state.confirm()
@@ -135,6 +140,10 @@ class Seat:
         return new
 
     def _obstacle(self, state: State) -> str:
+        own = self._session(state)
+        # A wait may outlive its session, and then nobody would read what it returns.
+        if self._had_session and (own is None or not _in_line(own)):
+            return ENDED
         if self.is_second(state):
             return HELD
         reason = brake.holds(state) if _holder(state) else ""
@@ -164,7 +173,11 @@ def _hidden(session: Session) -> bool:
     return processes.out_of_sight(session.process)
 
 
+def _in_line(session: Session) -> bool:
+    """Unlike a hook, a command in a sandbox must not conclude that nobody is outside it."""
+    stepped_out = session.alias or session.left or session.retired
+    return not stepped_out and (session.present() or _hidden(session))
+
+
 def _holder(state: State) -> Session | None:
-    """Like `State.holder`, but a sandbox must not conclude that there is nobody outside it."""
-    candidates = (each for each in state.sessions if not (each.alias or each.left or each.retired))
-    return next((each for each in candidates if each.present() or _hidden(each)), None)
+    return next(filter(_in_line, state.sessions), None)

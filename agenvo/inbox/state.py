@@ -53,6 +53,7 @@ class Entry(Record):
     small_talk = False  # see brake.py
     shown = 0  # how many characters of a long body have been offered
     token = ""  # of the page that lent it
+    length = 0  # of that page
     reach = 0  # where that page cut the body, if more of it is to come
 
     @property
@@ -71,10 +72,10 @@ class Entry(Record):
     def offer(self) -> None:
         """Count its lent part as being in the session's turn."""
         self.stage = WAITING if self.reach else OFFERED
-        self.shown, self.reach, self.token = self.reach, 0, ""
+        self.shown, self.reach, self.token, self.length = self.reach, 0, "", 0
 
     def take_back(self) -> None:
-        self.stage, self.reach, self.token = WAITING, 0, ""
+        self.stage, self.reach, self.token, self.length = WAITING, 0, "", 0
 
 
 class Reply(Record):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ...clients.client import COMPACTED, END, FAILURE, INTERRUPT, PROMPT, START, STOP, TOOL
 from ...inbox import brake, turns
 from ...inbox.session import BUSY, FAILED, IDLE, INTERRUPTED
+from ...inbox.state import CALL
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from ...clients.client import Client
     from ...inbox import Inbox
     from ...inbox.session import Session
-    from ...inbox.state import State
+    from ...inbox.state import Entry, State
 
 
 def attend(
@@ -106,8 +107,15 @@ def _note_pages(state: State, client: Client, arrived: bool) -> None:
     tokens = {entry.token for entry in state.entries if entry.token}
     shown = client.shown() if tokens else ""
     for token in tokens:
-        if arrived and f"({token} begins)" in shown and f"({token} ends)" in shown:
+        if arrived and _is_whole(state.lent(token), token, shown):
             turns.accept(state, token)
         elif f"({token} " in shown:
             for entry in state.lent(token):
                 entry.take_back()
+
+
+def _is_whole(entries: list[Entry], token: str, shown: str) -> bool:
+    """Whether a page came through with nothing taken out, as by head, grep or cut."""
+    start, end = shown.find(f"({token} begins)"), shown.rfind(f"({token} ends)")
+    calls_there = all(entry.id in shown for entry in entries if entry.kind == CALL)
+    return 0 <= start < end and calls_there and len(shown) >= entries[0].length

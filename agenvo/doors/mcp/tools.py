@@ -11,7 +11,7 @@ from ...clients import NAMES
 from ...errors import AgenvoError, InputError, report
 from ...inbox import Inbox
 from ...inbox.addressing import Directory
-from ...inbox.frame import SMALL_PAGE, Frame, by_tool, look_up, quote
+from ...inbox.frame import SMALL_PAGE, Frame, by_tool, inert, look_up, quote
 from ...inbox.page import Style
 from ...inbox.seat import Seat, lineage
 from ...inbox.state import WAITING, Entry
@@ -92,7 +92,8 @@ class Tools:
         if to is None:
             to, reply_to = seat.who_asked(reply_to, fyi)
             if to:
-                remarks.append(f"It went to {quote(to)}, who asked; to call on others, give to.")
+                names = quote([name[:40] for name in to[:8]])
+                remarks.append(f"It went to {names}, who asked; to call on others, give to.")
             elif not fyi:
                 remarks.append("It went to everyone.")
         draft = Draft(speaker, given.get("body", ""), to or (), reply_to, fyi)
@@ -100,7 +101,7 @@ class Tools:
         remarks += [f"Note: {line}." for line in notes_for_sender(self._room, draft.above, message)]
         if seat.is_second(seat.inbox.cursor.look()):
             remarks.append("Note: another session holds this name, and will get any answer.")
-        call.answer(" ".join([f"Said, as message {message.id}.", *remarks]))
+        call.answer(inert(" ".join([f"Said, as message {message.id}.", *remarks])[:2000]))
         if not fyi:
             seat.replied()
 

@@ -14,6 +14,7 @@ _PIECE = re.compile(
     re.DOTALL,
 )
 _FURTHEST = 200  # that a cursor moves at once
+_MOST_BLANKS = 1 << 20  # that moving it can add in all
 
 
 class _Screen:
@@ -22,14 +23,19 @@ class _Screen:
     def __init__(self) -> None:
         self._lines: list[list[str]] = [[]]
         self._row = self._column = 0
+        self._blanks_left = _MOST_BLANKS
 
     def text(self) -> str:
         return "\n".join(map("".join, self._lines))
 
     def write(self, text: str) -> None:
-        line, end = self._lines[self._row], self._column + len(text)
-        line.extend(" " * (self._column - len(line)))
-        line[self._column : end], self._column = text, end
+        line = self._lines[self._row]
+        gap = min(max(0, self._column - len(line)), self._blanks_left)
+        self._blanks_left -= gap
+        line.extend(" " * gap)
+        start = min(self._column, len(line))
+        self._column = start + len(text)
+        line[start : self._column] = text
 
     def control(self, character: str) -> None:
         if character == "\n":
@@ -48,7 +54,7 @@ class _Screen:
         elif action in ("B", "E"):
             self._row = min(len(self._lines) - 1, self._row + steps)
         elif action == "C":
-            self._column = min(self._column + steps, len(line) + _FURTHEST)
+            self._column = self._column + steps
         elif action == "D":
             self._column = max(0, self._column - steps)
         elif action == "K" and number == 1:
@@ -58,7 +64,6 @@ class _Screen:
             self._lines, self._row, self._column = [[]], 0, 0
         elif action in ("K", "J") and number != 1:
             del line[0 if number else self._column :]
-            self._column = min(self._column, len(line) + _FURTHEST)
             if action == "J":
                 del self._lines[self._row + 1 :]
         if action in ("E", "F", "G"):
