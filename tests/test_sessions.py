@@ -8,7 +8,7 @@ import time
 
 import pytest
 from sessions import EVENTS, delivered, entries, state_of, text_of
-from support import Running, agenvo, bodies, eventually, lines, place, posix
+from support import ROOT, Running, agenvo, bodies, eventually, lines, place, posix
 
 from agenvo import Room
 from agenvo.inbox import Inbox, processes
@@ -218,6 +218,13 @@ def test_process_is_known_until_it_ends(monkeypatch, has_proc):
         found = processes.find(child.pid)
         assert (found.parent, found.arguments()) == (os.getpid(), ["-c", "input()"])
         assert processes.runs(found.name)
+        assert found.name in [each.name for each in processes.called(found.program)]
         assert not processes.runs(found.name.replace("@", "@1", 1))  # its id, reused
         child.kill()
     assert not processes.runs(found.name)
+
+
+def test_process_that_is_not_ours_to_see_has_no_directory(mount):
+    code = f"from agenvo.inbox.processes import find; print(repr(find({os.getpid()}).directory()))"
+    done = agenvo("-c", code, command=[*mount, sys.executable], cwd=ROOT)
+    assert done.out == "''\n" and processes.find(os.getpid()).directory() == os.getcwd()

@@ -242,7 +242,7 @@ def test_agent_that_only_hands_out_jobs_goes_on_while_the_other_works(room, sess
 def test_ceiling_holds_until_a_person_types(room, session):
     agent = session("claude", "--max-turns", 2).ready()
     assert [exchange(room, agent, work=True) for _ in range(2)] == [True, True]
-    agent.stop()
+    assert "wait for your next prompt" in agent.stop()["systemMessage"]
     with agent.waker() as waker:
         place(room, "one more")
         assert eventually(lambda: notices(room)) and still_asleep(room, waker)

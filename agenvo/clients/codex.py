@@ -150,10 +150,10 @@ class Codex(Client):
 def _terminals(directory: str) -> list[str]:
     """Return the terminals of the daemon that may be showing a conversation in this directory."""
     found = []
-    for process in processes.everyone():
-        if process.program == "codex" and process.terminal:
+    for process in processes.called("codex"):
+        if process.terminal and process.directory() != "":
             arguments = process.arguments()
-            here = process.directory() == os.path.realpath(directory)
+            here = process.directory() in (os.path.realpath(directory), None)
             roams = any(word.startswith(_ANYWHERE) for word in arguments)
             if (here or roams) and not _NO_SCREEN & set(arguments):
                 found.append(process.name)

@@ -107,7 +107,8 @@ class Cursor:
 
     def failure(self, action: str, error: OSError) -> StoreError:
         return StoreError(
-            f"can't {action} the cursor {self.path}: {error.strerror}; name another with --cursor"
+            f"can't {action} the cursor {self.path}: {error.strerror}; "
+            "allow that, or name another with --cursor"
         )
 
     def _read(self) -> bytes:

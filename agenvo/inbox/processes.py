@@ -27,11 +27,12 @@ class Process:
 
     def arguments(self) -> list[str]:
         if not HAS_PROC:
-            return _ps(self.pid, "args").split()[1:]
+            return _ps(f"-p{self.pid}", "args").split()[1:]
         return os.fsdecode(_read(f"/proc/{self.pid}/cmdline")).split("\0")[1:-1]
 
-    def directory(self) -> str:
-        return os.path.realpath(f"/proc/{self.pid}/cwd")
+    def directory(self) -> str | None:
+        """Return where it works: '' if that is not ours to see, and None if nothing tells."""
+        return _link(f"/proc/{self.pid}/cwd") if HAS_PROC else None
 
 
 def find(pid: int) -> Process | None:
@@ -92,12 +93,23 @@ def everyone() -> Iterator[Process]:
             yield process
 
 
+def called(program: str) -> Iterator[Process]:
+    """Yield the processes of one program."""
+    if HAS_PROC:
+        yield from (process for process in everyone() if process.program == program)
+    elif os.name == "posix":
+        for line in _ps(f"-U{os.getuid()}", "pid", "comm").splitlines():
+            pid, _, path = line.strip().partition(" ")
+            if os.path.basename(path.strip()) == program and (process := find(int(pid))):
+                yield process
+
+
 def _space() -> str:
     global _here
     if HAS_PROC and not _here:
         boot = _read("/proc/sys/kernel/random/boot_id")[:8].decode()
-        namespace = os.path.realpath("/proc/self/ns/pid").rpartition("[")[2].strip("]")
-        _here = f"{boot}/{namespace if namespace.isdecimal() else ''}"
+        namespace = _link("/proc/self/ns/pid").rpartition("[")[2].strip("]")
+        _here = f"{boot}/{namespace}"
     return _here
 
 
@@ -109,6 +121,13 @@ def _read(path: str) -> bytes:
         return b""
 
 
+def _link(path: str) -> str:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return ""
+
+
 def _find_with_ps(pid: int) -> Process | None:
     try:
         os.kill(pid, 0)
@@ -118,19 +137,20 @@ def _find_with_ps(pid: int) -> Process | None:
     except PermissionError:
         pass
     if pid not in _asked:  # a waker asks ten times a second
-        fields = _ps(pid, "state", "ppid", "lstart", "comm").split(None, 7)
+        fields = _ps(f"-p{pid}", "state", "ppid", "tty", "lstart", "comm").split(None, 8)
         _asked[pid] = None
-        if len(fields) == 8 and fields[0][0] != "Z":
-            program = os.path.basename(fields[7].strip()).lstrip("-")
-            process = Process(pid, int(fields[1]), "-".join(fields[3:7]), program, False)
+        if len(fields) == 9 and fields[0][0] != "Z":
+            program = os.path.basename(fields[8].strip()).lstrip("-")
+            start, terminal = "-".join(fields[4:8]), "?" not in fields[2]
+            process = Process(pid, int(fields[1]), start, program, terminal)
             process.stopped, _asked[pid] = fields[0][0] == "T", process
     return _asked[pid]
 
 
-def _ps(pid: int, *columns: str) -> str:
+def _ps(which: str, *columns: str) -> str:
     import subprocess
 
-    command = ["ps", "-ww", "-p", str(pid), *(f"-o{column}=" for column in columns)]
+    command = ["ps", "-ww", which, *(f"-o{column}=" for column in columns)]
     plain = {"PATH": "/bin:/usr/bin", "LC_ALL": "C", "TZ": "UTC"}
     try:
         return os.fsdecode(subprocess.run(command, capture_output=True, env=plain).stdout)

@@ -143,7 +143,7 @@ class LocalStore:
     def _failure(self, action: str, error: OSError) -> StoreError:
         remedy = {
             errno.ENOSPC: "free some space",
-            errno.EROFS: "mount it for writing",
+            errno.EROFS: "mount it for writing, or let your sandbox write there",
             errno.ENOTDIR: "a room is a directory, so choose another path",
         }.get(error.errno or 0, "check the path and its disk")
         if isinstance(error, PermissionError):

@@ -289,6 +289,16 @@ def test_codex_new_beside_another_terminal_is_made_good_when_the_old_thread_ends
     eventually(lambda: any("JOB" in r and "NEW-THREAD" in r for r in client.model.requests), 90)
 
 
+def test_codex_that_was_quit_is_not_woken_off_screen(start, call):
+    client = start("codex")
+    terminal = client.terminal()
+    terminal.ask(prompt="OLD-THREAD")
+    terminal.quit()
+    assert "no session" in call("JOB")
+    client.terminal().ask(prompt="NEW-THREAD")
+    assert "OLD-THREAD" not in client.seen("JOB") and len(client.model.requests) == 2
+
+
 def test_codex_keeps_a_chosen_name_through_new(start, room):
     client = start("codex")
     terminal = client.terminal()

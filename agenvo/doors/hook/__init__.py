@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _OUTAGE_SECONDS = 30  # for which tools are not held up by another try
 _FURTHER = "call hear, or they follow at your next step"
+_CEILING = "agenvo: after {turns} turns unattended, further messages wait for your next prompt."
 _SECOND = (
     "agenvo: another session is {name} in the room, so this one gets no messages until that one "
     'ends. To change that, tell this agent "take over in agenvo" or "join agenvo as NAME".'
@@ -148,6 +149,9 @@ class Hook:
         finally:
             if not (self._delivered or self._superseded):
                 self._rest()
+        at_ceiling = self._holds and self.inbox.cursor.look().turns >= self._max_turns
+        if at_ceiling and not (self._delivered or self._notices):
+            self._notices.append(_CEILING.format(turns=self._max_turns))
 
     def _wait_at_stop(self, due: Callable[[State], bool]) -> None:
         """Wait for a call, for as long as the client is waiting for our answer."""
