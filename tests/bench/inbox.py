@@ -74,7 +74,7 @@ def inbox():
     ours, beside, _ = race(*jobs, say(large, "hi"), rounds=10)
     row("`say --to` an unknown name, after others spoke", ours, "room of 10", beside, True)
 
-    with Minio(os.environ["MINIO"], WORK) as minio, Relay(minio) as relay:
+    with Minio(os.environ["MINIO"], WORK / "inbox-store") as minio, Relay(minio) as relay:
         for name, count in (("few", 10), ("many", 10_000)):
             fill(minio.room(name), count)
         who = [command(OURS, "who", relay.room(name), expect=1) for name in ("many", "few")]
