@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 from .clients import NAMES, dialect
 from .errors import AgenvoError, shown
 from .inbox import brake, processes
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from .room import Room
 
 _MOST_CHECKED = 20
+_REARM_SECONDS = 3
 
 
 def notes_for_sender(room: Room, above: str, message: Message) -> list[str]:
@@ -27,6 +30,8 @@ def notes_for_sender(room: Room, above: str, message: Message) -> list[str]:
             if name == message.speaker:
                 continue
             if state := directory.registry.state_of(name):
+                if _out_of_reach(state):  # its waker may have nudged and ended since we read that
+                    state = directory.registry.state_of(name) or state
                 trouble = _held(message, state, directory.registry) or _out_of_reach(state)
                 if trouble and not message.fyi:
                     lines.append(f"{shown(name)} {trouble}")
@@ -64,7 +69,9 @@ def _out_of_reach(state: State) -> str:
         return ""
     if session.phase == INTERRUPTED:
         return "was interrupted and can't be woken; the message waits for its person's next prompt"
-    if session.wakeable():
+    # A waker ends with its nudge, perhaps for this very message, and the turn starts the next.
+    between_wakers = session.phase == BUSY or time.time() - session.since < _REARM_SECONDS
+    if session.wakeable() or (session.rearms and between_wakers):
         return "failed in its last turn; it will be tried again" if session.phase == FAILED else ""
     if session.phase != BUSY:
         return "is idle and can't be woken; the message waits for its person's next prompt"

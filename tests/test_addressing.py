@@ -4,9 +4,12 @@ import shutil
 import signal
 
 import pytest
+from sessions import state_of
 from support import agenvo, everything, fill, posix
 
 from agenvo import Room, cli
+from agenvo.inbox.registry import Registry
+from agenvo.notes import notes_for_sender
 from agenvo.store.folder import Folder
 
 
@@ -76,6 +79,18 @@ def test_sender_is_told_of_a_suspended_client_and_an_open_dialog(room, session, 
     note = told(room, "--to", "me")
     agent.process.send_signal(signal.SIGCONT)
     assert "is suspended" in note
+
+
+@posix
+def test_waker_that_ends_with_its_nudge_is_not_taken_for_none(room, session, monkeypatch):
+    agent = session().ready()
+    with agent.waker() as waker:
+        stale = [state_of(room)]
+        said = Room(room).say("lead", "job", to="me")
+        assert waker.wait() == 2
+    real = Registry.state_of
+    monkeypatch.setattr(Registry, "state_of", lambda *given: stale.pop() if stale else real(*given))
+    assert notes_for_sender(Room(room), "", said) == [] and not stale
 
 
 def test_addressing_does_not_list_a_large_room(room, monkeypatch, capfd):

@@ -72,6 +72,7 @@ def test_waker_repeats_nothing_and_misses_nothing_when_the_room_is_away(room, se
         place(room, "job")
         assert waker.wait() == 2
     with agent.waker("prompt") as waker:
+        assert still_asleep(room, waker)  # its last nudge has yet to be answered
         away = room.rename(tmp_path / "away")
         room.mkdir()
         assert agent.prompt(WOKEN)["decision"] == "block"
