@@ -12,6 +12,8 @@ from support import ROOT, Running, agenvo, bodies, eventually, lines, place, pos
 
 from agenvo import Room
 from agenvo.inbox import Inbox, processes
+from agenvo.inbox.page import Style
+from agenvo.inbox.seat import Seat
 
 pytestmark = posix
 every_client = pytest.mark.parametrize("client", EVENTS)
@@ -136,6 +138,16 @@ def test_wait_that_outlives_its_session_takes_nothing(room, session):
         place(room, "job")
         assert "no longer" in orphan.line()
     assert delivered(session().prompt()) == ["job", "note"]
+
+
+def test_client_killed_while_its_page_is_read_confirms_nothing(room, session, monkeypatch):
+    agent = session().ready()
+    place(room, "job")
+    seat = Seat(Inbox(Room(room), "me"), [processes.find(agent.process.pid).name])
+    real = Room.fetch
+    monkeypatch.setattr(Room, "fetch", lambda *given: agent.kill() or real(*given))
+    seat.hear(lambda *_: True, Style(""), 0, False, bool)
+    assert repeats(session().prompt()) == ["job"]
 
 
 def test_shell_with_no_session_confirms_at_once_and_gets_what_a_dead_one_had(room, session):

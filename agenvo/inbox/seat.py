@@ -71,7 +71,9 @@ class Seat:
                 brake.trip(self.inbox, state)
                 send(obstacle, [])
                 return True
-            page, in_session = Page(self.inbox, state, style), _holder(state) is not None
+            # Our own session may die at any moment, and must not then count as none.
+            in_session = self._had_session or _holder(state) is not None
+            page = Page(self.inbox, state, style)
             text = page.text(with_token=in_session)
             if page and send(text, page.entries):
                 page.lend(len(text))
