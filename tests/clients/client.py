@@ -11,71 +11,36 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from kinds import kinds
 from model import Model
 from support import COMMAND, agenvo, eventually
 
-HEADLESS = {
-    "claude": ["claude", "-p", "--allowedTools", "mcp__agenvo", "Bash"],
-    "codex": "codex exec --skip-git-repo-check --trust --dangerously-bypass-hook-trust -".split(),  # noqa: SIM905
-    "gemini": ["gemini", "-m", "gemini-2.5-flash", "--yolo"],
-}
-INTERACTIVE = {
-    "claude": ["claude", "--allowedTools=Bash", "--permission-mode=acceptEdits"],
-    "codex": ["codex"],
-    "gemini": HEADLESS["gemini"],
-}
-EVENTS = {
-    "claude": "SessionStart UserPromptSubmit PostToolUse PostToolUseFailure Stop StopFailure "
-    "SubagentStop SessionEnd",
-    "codex": "SessionStart UserPromptSubmit PostToolUse Stop Interrupt SubagentStop SessionEnd",
-    "gemini": "SessionStart BeforeAgent BeforeTool AfterTool AfterAgent PreCompress SessionEnd",
-}
-READY = {"claude": "shift+tab", "codex": "mock default", "gemini": "Type your message"}
-KEY = "made-up-key"
+KINDS = kinds()
 
 
 class Client:
-    def __init__(self, kind, folder, project):
+    """`project` is where it starts. Its person has trusted that, and the `trusted` folders."""
+
+    def __init__(self, kind, folder, project, trusted=()):
         assert [name for _, name in socket.if_nameindex()] == ["lo"], "use tests/clients/run"
-        self.kind, self.project, self.model = kind, project, Model()
+        self.kind, self.way, self.model = kind, KINDS[kind], Model()
+        self.project, self.trusted = project, [project, *trusted]
         self.home = folder / f"home-{kind}"
         self.log = self.home / "events"
         self.terminals = []
-        url = self.model.url
         self.env = {"PATH": os.environ["PATH"], "HOME": str(self.home), "LANG": "C.UTF-8"}
         # One person's machine: all clients, and the test's own commands, share agenvo's state.
         self.env.update(XDG_STATE_HOME=str(folder / "state"), XDG_CACHE_HOME=str(folder / "cache"))
-        command = f"""printf '%s\\n' "$(cat)" >> {self.log}"""
-        recorder = [{"hooks": [{"type": "command", "command": command}]}]
-        hooks = {"hooks": dict.fromkeys(EVENTS[kind].split(), recorder)}
-        if kind == "claude":
-            self.env.update(ANTHROPIC_BASE_URL=url, ANTHROPIC_API_KEY=KEY)
-            self.env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
-            self._write(".claude/settings.json", hooks)
-            trust = {"hasTrustDialogAccepted": True, "enabledMcpjsonServers": ["agenvo"]}
-            state = {"hasCompletedOnboarding": True, "projects": {str(project): trust}}
-            self._write(".claude.json", {**state, "customApiKeyResponses": {"approved": [KEY]}})
-        elif kind == "codex":
-            self.env["MOCK_KEY"] = KEY
-            self._write(".codex/hooks.json", hooks)
-            self._write(
-                ".codex/config.toml",
-                'model="mock"\nmodel_provider="mock"\ncheck_for_update_on_startup=false\n'
-                'sandbox_mode="danger-full-access"\n'
-                f'[model_providers.mock]\nname="mock"\nbase_url="{url}/v1"\n'
-                'env_key="MOCK_KEY"\nwire_api="responses"\n'
-                f'[projects."{project}"]\ntrust_level="trusted"\n',
-            )
-        else:
-            self.env.update(GEMINI_API_KEY=KEY, GOOGLE_GEMINI_BASE_URL=url)
-            self.env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
-            hooks["security"] = {"auth": {"selectedType": "gemini-api-key"}}
-            hooks["privacy"] = {"usageStatisticsEnabled": False}
-            hooks["general"] = {"enableAutoUpdate": False, "enableAutoUpdateNotification": False}
-            self._write(".gemini/settings.json", hooks)
-        self.log.touch()
+        self.write("events", "")
+        self.way.set_up(self)
 
-    def _write(self, name, content):
+    def recorder(self, events):
+        """Return settings, in Claude Code's shape, that add these events to the log."""
+        command = f"""printf '%s\\n' "$(cat)" >> {self.log}"""
+        group = {"hooks": [{"type": "command", "command": command}]}
+        return {"hooks": {event: [group] for event in events.split()}}
+
+    def write(self, name, content):
         (self.home / name).parent.mkdir(parents=True, exist_ok=True)
         (self.home / name).write_text(content if isinstance(content, str) else json.dumps(content))
 
@@ -90,7 +55,7 @@ class Client:
         """Take one headless turn."""
         self.model.script = list(script)
         done = subprocess.run(
-            HEADLESS[self.kind],
+            self.way.headless,
             input=prompt,
             cwd=self.project,
             env=self.env,
@@ -101,20 +66,12 @@ class Client:
         assert bool(done.returncode) == bool(status), done.stdout + done.stderr
         return done
 
-    def shell(self, command):
-        """Return the model's step that runs a shell command."""
-        return {
-            "claude": ("Bash", {"command": command}),
-            "codex": ("exec_command", {"cmd": command}),
-            "gemini": ("run_shell_command", {"command": command}),
-        }[self.kind]
-
     def events(self, *names):
         events = [json.loads(line) for line in self.log.read_text().split("\n")[:-1] if line]
         return [event for event in events if not names or event["hook_event_name"] in names]
 
     def stops(self):
-        return len(self.events("Stop", "AfterAgent"))
+        return len(self.events(*self.way.stop_events))
 
     def seen(self, marker, seconds=30):
         """Wait until a request to the model has this text, and return that request."""
@@ -150,7 +107,7 @@ class Terminal:
     def __init__(self, client, options):
         self._client = client
         self._socket = client.home / f"tmux{len(client.terminals)}"
-        start = "exec " + shlex.join([*INTERACTIVE[client.kind], *options])
+        start = "exec " + shlex.join([*client.way.interactive, *options])
         self._tmux("new-session", "-d", "-x", "200", "-y", "50", "-c", str(client.project), start)
         self.pid = int(self._tmux("display-message", "-p", "#{pane_pid}"))
 
@@ -169,10 +126,8 @@ class Terminal:
 
     def ready(self):
         def is_ready():
-            if "Trust all and continue" in (screen := self.screen()):
-                self.press("Down", "Enter")
-                time.sleep(1)
-            return READY[self._client.kind] in screen
+            self._client.way.answer_dialogs(self, screen := self.screen())
+            return self._client.way.ready in screen
 
         eventually(is_ready, 60)
         time.sleep(1.5)
@@ -198,13 +153,15 @@ class Terminal:
         start()
         assert reached.wait(30)
         time.sleep(0.5)
-        self.press("Escape")
+        for _ in range(self._client.way.escapes):
+            self.press("Escape")
+            time.sleep(0.3)
         time.sleep(2)
         released.set()
         self.press("C-u")  # a prompt that had no answer yet is put back for editing
 
     def quit(self):
-        self.type("/quit" if self._client.kind == "gemini" else "/exit")
+        self.type(self._client.way.quit)
         eventually(lambda: self.pid not in self._client.processes())
 
     def kill(self):

@@ -11,7 +11,7 @@ def start(tmp_path, room):
     def connected(kind, *options, name="w"):
         clients.append(client := Client(kind, tmp_path, project))
         if name:
-            client.agenvo("connect", kind, room, "--as", name, *options)
+            client.agenvo("connect", client.way.name, room, "--as", name, *options)
         return client
 
     yield connected

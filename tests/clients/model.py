@@ -1,4 +1,4 @@
-"""A scripted model behind the three vendors' streaming APIs, on loopback."""
+"""A scripted model behind the vendors' streaming APIs, on loopback."""
 
 import json
 import os
@@ -11,7 +11,7 @@ OURS = ("say", "hear", "who", "join")
 FAIL = object()  # a step: the API refuses the request
 
 
-def anthropic(number, step):
+def anthropic(number, step, _):
     if isinstance(step, str):
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": step}
     else:
@@ -31,7 +31,7 @@ def anthropic(number, step):
     ]
 
 
-def openai(number, step):
+def openai(number, step, _):
     if isinstance(step, str):
         item = {"type": "message", "role": "assistant"}
         item["content"] = [{"type": "output_text", "text": step}]
@@ -47,7 +47,7 @@ def openai(number, step):
     ]
 
 
-def google(_, step):
+def google(_, step, __=None):
     if isinstance(step, str):
         part = {"text": step}
     else:
@@ -58,7 +58,30 @@ def google(_, step):
     ]
 
 
-APIS = {"/v1/messages?": anthropic, "/v1/responses": openai, ":streamGenerateContent": google}
+def chat(number, step, request):
+    """Chat completions. Each client has its own prefix for our tools."""
+    if isinstance(step, str):
+        delta, reason = {"content": step}, "stop"
+    else:
+        offered = [tool.get("function", {}).get("name", "") for tool in request.get("tools", [])]
+        ours = [name for name in offered if "agenvo" in name and name.endswith(step[0])]
+        function = {"name": ours[0] if ours else step[0], "arguments": json.dumps(step[1])}
+        call = {"index": 0, "id": f"c{number}", "type": "function", "function": function}
+        delta, reason = {"tool_calls": [call]}, "tool_calls"
+    chunk = {"id": f"r{number}", "object": "chat.completion.chunk", "created": 1, "model": "mock"}
+    usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+    return [
+        {**chunk, "choices": [{"index": 0, "delta": {"role": "assistant", **delta}}]},
+        {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage},
+    ]
+
+
+APIS = {
+    "/v1/messages?": anthropic,
+    "/v1/responses": openai,
+    ":streamGenerateContent": google,
+    "/chat/completions": chat,
+}
 
 
 class Model(ThreadingHTTPServer):
@@ -103,9 +126,11 @@ class Handler(BaseHTTPRequestHandler):
             self.send_response(200)
             self.send_header("Content-Type", "text/event-stream")
             self.end_headers()
-            for event in api(len(self.server.requests), step):
+            for event in api(len(self.server.requests), step, json.loads(request)):
                 named = f"event: {event['type']}\n" if "type" in event else ""
                 self.wfile.write(f"{named}data: {json.dumps(event)}\n\n".encode())
+            if api is chat:
+                self.wfile.write(b"data: [DONE]\n\n")
 
     def _json(self, status, value):
         self.send_response(status)

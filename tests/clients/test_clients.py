@@ -6,12 +6,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from client import HEADLESS
+from client import KINDS
 from support import COMMAND, TESTS, eventually, everything
 
 from agenvo import Room
 
-CLIENTS = list(HEADLESS)
+CLIENTS = list(KINDS)
 
 
 def after_saying(room, body, step):
@@ -112,7 +112,7 @@ def test_runner_drives_the_client_and_text_stays_text(start, room, kind):
     (client.project / "secret.txt").write_text("FILE-CONTENT")
     Room(room).say("person", "/help QUESTION @secret.txt please", to=kind)
     client.model.script = ["the answer"]
-    client.agenvo("run", room, "--as", kind, "--once", "--", *HEADLESS[kind])
+    client.agenvo("run", room, "--as", kind, "--once", "--", *client.way.headless)
     (request,) = client.model.requests
     assert "QUESTION" in request and "FILE-CONTENT" not in request
     assert everything(room)[1:] == ["the answer"]

@@ -7,14 +7,14 @@ import sys
 import time
 
 import pytest
-from client import HEADLESS
+from client import KINDS
 from model import FAIL
 from support import COMMAND, Running, agenvo, eventually, everything
 
 from agenvo import Room
 
-every_client = pytest.mark.parametrize("kind", list(HEADLESS))
-wakeable = pytest.mark.parametrize("kind", ["claude", "codex"])
+every_client = pytest.mark.parametrize("kind", list(KINDS))
+wakeable = pytest.mark.parametrize("kind", [kind for kind in KINDS if KINDS[kind].wakeable])
 
 
 @pytest.fixture
@@ -34,8 +34,8 @@ def entries(request, marker):
 
 
 def reaches(client, terminal, marker):
-    """Return the first request with the marker: by a wake, or for Gemini at the next prompt."""
-    if client.kind == "gemini":
+    """Return the first request with the marker: by a wake, or else at the next prompt."""
+    if not client.way.wakeable:
         terminal.ask()
     request = client.seen(marker)
     time.sleep(1.5)
@@ -43,7 +43,7 @@ def reaches(client, terminal, marker):
 
 
 def new_conversation(client, terminal):
-    terminal.type("/new" if client.kind == "codex" else "/clear")
+    terminal.type(client.way.clear)
     time.sleep(3)
 
 
@@ -136,7 +136,7 @@ def test_killed_client_frees_the_name_and_its_turn_is_offered_again(start, call,
     terminal.ask()
     client.model.script = [lambda: (terminal.kill(), time.sleep(1), "too late")[2]]
     call("JOB")
-    if kind == "gemini":
+    if not client.way.wakeable:
         terminal.type("Go on.")
     eventually(lambda: terminal.pid not in client.processes())
     eventually(lambda: not any(" hook " in line for line in client.processes().values()), 10)
@@ -210,7 +210,7 @@ def test_second_terminal_is_woken_once_the_first_has_gone(start, call, kind):
 
 def test_message_in_a_long_step_starts_no_further_turn(start, call):
     client = start("claude")
-    step = client.shell("sleep 4")
+    step = client.way.shell("sleep 4")
     client.terminal().ask(lambda: (call("MEANWHILE"), step)[1], "done")
     time.sleep(3)
     assert [len(entries(request, "MEANWHILE")) for request in client.model.requests] == [0, 1]
@@ -220,7 +220,7 @@ def test_message_in_a_long_step_starts_no_further_turn(start, call):
 @pytest.mark.parametrize("pause", [0, 0.3])
 def test_fifteen_jobs_in_a_row_are_all_done(start, call, kind, pause):
     """With no tool and hardly a pause, which is when Claude Code's own limits are tightest."""
-    client = start(kind, *(["--wait", 30] if kind == "gemini" else []))
+    client = start(kind, *([] if KINDS[kind].wakeable else ["--wait", 30]))
     client.terminal().type("Begin.")
     eventually(lambda: client.model.requests, 30)
     for number in range(15 if pause else 20):
@@ -252,7 +252,7 @@ def test_agent_that_forgot_is_reminded_of_its_name_and_its_open_task(start, call
     if how == "clear":
         new_conversation(client, terminal)
     elif how == "compact":
-        terminal.type("/compress" if kind == "gemini" else "/compact")
+        terminal.type(client.way.compact)
         time.sleep(5)
     else:
         terminal.quit()
@@ -343,22 +343,13 @@ def test_session_does_not_speak_from_a_connection_that_was_replaced(start, call,
     assert "restart the client" in client.model.requests[-1] and everything(room) == ["JOB"]
 
 
-def subagent(client, *steps):
-    """Return the steps of a subagent that takes these, and then hands over."""
-    if client.kind == "claude":
-        task = {"description": "look", "prompt": "SUB-TASK", "run_in_background": False}
-        return [("Agent", task), *steps, "handed over"]
-    task = {"agent_name": "generalist", "prompt": "SUB-TASK"}
-    return [("invoke_agent", task), *steps, ("complete_task", {"response": "handed over"})]
-
-
-@pytest.mark.parametrize("kind", ["claude", "gemini"])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if KINDS[kind].subagent()])
 @pytest.mark.parametrize("tool", ["hear", "who", "shell"])
 def test_parent_gets_what_came_during_a_subagent(start, call, room, kind, tool):
     client = start(kind)
     command = shlex.join([*COMMAND, "hear", str(room), "--as", "w", "--inbox"])
-    step = client.shell(command) if tool == "shell" else (tool, {})
-    client.ask(*subagent(client, lambda: (call("FOR-PARENT"), step)[1]), prompt="PARENT-PROMPT")
+    step = client.way.shell(command) if tool == "shell" else (tool, {})
+    client.ask(*client.way.subagent(lambda: (call("FOR-PARENT"), step)[1]), prompt="PARENT-PROMPT")
     assert "PARENT-PROMPT" in client.model.requests[-1]
     assert len(entries(client.model.requests[-1], "FOR-PARENT")) == 1
     assert ("FOR-PARENT" in client.model.requests[2]) == (tool != "who")
@@ -386,7 +377,7 @@ def test_parent_gets_what_a_codex_subagent_heard(start, call):
 def test_message_arrives_though_a_tool_fails(start, call, kind):
     client = start(kind)
     failing = (
-        ("read_file", {"file_path": "missing"}) if kind == "gemini" else client.shell("exit 3")
+        ("read_file", {"file_path": "missing"}) if kind == "gemini" else client.way.shell("exit 3")
     )
     client.ask(lambda: (call("JOB"), failing)[1], "done")
     assert entries(client.model.requests[-1], "JOB")
@@ -395,7 +386,7 @@ def test_message_arrives_though_a_tool_fails(start, call, kind):
 @every_client
 def test_shell_loop_shares_the_inbox(start, call, room, kind):
     client = start(kind)
-    step = client.shell(shlex.join([*COMMAND, "hear", str(room), "--as", "w", "--inbox"]))
+    step = client.way.shell(shlex.join([*COMMAND, "hear", str(room), "--as", "w", "--inbox"]))
     client.ask(lambda: (call("ONCE"), step)[1], "done")
     client.ask()
     assert [len(entries(request, "ONCE")) for request in client.model.requests[:2]] == [0, 1]
@@ -416,7 +407,7 @@ def test_runners_child_has_the_runners_name_in_every_door(start, room, kind, nam
         ("say", {"body": "by tool", "fyi": True}),
         "the answer",
     ]
-    client.agenvo("run", room, "--as", name, "--once", "--", *HEADLESS[kind])
+    client.agenvo("run", room, "--as", name, "--once", "--", *client.way.headless)
     request = client.model.requests[-1]
     assert len(entries(request, "QUESTION")) == len(entries(request, "MORE")) == 1
     assert "FOR-W" not in request
@@ -429,7 +420,7 @@ def test_runners_child_has_the_runners_name_in_every_door(start, room, kind, nam
 
 @every_client
 def test_agents_that_thank_each_other_stop_and_the_room_is_told(start, room, kind):
-    client = start(kind, *(["--wait", 30] if kind == "gemini" else []))
+    client = start(kind, *([] if KINDS[kind].wakeable else ["--wait", 30]))
 
     def step(request):
         count = len(client.model.requests)

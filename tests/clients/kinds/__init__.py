@@ -1,0 +1,36 @@
+"""How to start each real client against the scripted model, and how it differs."""
+
+from importlib import import_module
+from pathlib import Path
+
+KEY = "made-up-key"
+
+
+class Kind:
+    name = ""  # as connect knows it
+    headless = ()  # takes one turn, with the prompt on stdin
+    interactive = ()
+    ready = ""  # on the screen, once it takes a prompt
+    quit, clear, compact = "/exit", "/clear", "/compact"
+    escapes = 1  # how often Esc is pressed to interrupt it
+    wakeable = False
+    stop_events = ("Stop",)
+
+    def set_up(self, client):
+        """Point it at client.model, and have it add its events to client.log as JSON Lines."""
+        raise NotImplementedError
+
+    def shell(self, command):
+        """Return the model's step that runs a shell command."""
+        raise NotImplementedError
+
+    def subagent(self, *steps):
+        """Return the steps of a subagent that takes these and then hands over, if it has any."""
+
+    def answer_dialogs(self, terminal, screen):
+        """Take a trust step, as its person would."""
+
+
+def kinds():
+    files = sorted(Path(__file__).parent.glob("[a-z]*.py"))
+    return {name: k for f in files for name, k in import_module(f"kinds.{f.stem}").KINDS.items()}

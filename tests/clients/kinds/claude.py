@@ -1,0 +1,29 @@
+from kinds import KEY, Kind
+
+
+class Claude(Kind):
+    name = "claude"
+    headless = ("claude", "-p", "--allowedTools", "Bash")
+    interactive = ("claude", "--allowedTools=Bash", "--permission-mode=acceptEdits")
+    ready = "shift+tab"
+    wakeable = True
+
+    def set_up(self, client):
+        client.env.update(ANTHROPIC_BASE_URL=client.model.url, ANTHROPIC_API_KEY=KEY)
+        client.env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
+        events = "SessionStart UserPromptSubmit PostToolUse PostToolUseFailure Stop StopFailure"
+        client.write(".claude/settings.json", client.recorder(f"{events} SubagentStop SessionEnd"))
+        trust = {"hasTrustDialogAccepted": True, "enabledMcpjsonServers": ["agenvo"]}
+        state = {"projects": dict.fromkeys(map(str, client.trusted), trust)}
+        state.update(hasCompletedOnboarding=True, customApiKeyResponses={"approved": [KEY]})
+        client.write(".claude.json", state)
+
+    def shell(self, command):
+        return "Bash", {"command": command}
+
+    def subagent(self, *steps):
+        task = {"description": "look", "prompt": "SUB-TASK", "run_in_background": False}
+        return [("Agent", task), *steps, "handed over"]
+
+
+KINDS = {"claude": Claude()}
