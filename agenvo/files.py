@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import stat
 
+from .errors import StoreError
+
 
 def own_folder(variable: str, usual: str) -> str:
     """Return agenvo's folder in an XDG base directory, or '' if there is no home."""
@@ -13,6 +15,22 @@ def own_folder(variable: str, usual: str) -> str:
         base = os.environ.get("LOCALAPPDATA", "") if os.name == "nt" else ""
         base = base or os.path.expanduser(usual)
     return os.path.join(base, "agenvo") if os.path.isabs(base) else ""
+
+
+def state_folder() -> str:
+    return own_folder("XDG_STATE_HOME", "~/.local/state")
+
+
+def home_of(variable: str, usual: str) -> str:
+    """Return another program's folder, which this variable may move."""
+    return os.path.abspath(os.path.expanduser(os.environ.get(variable) or usual))
+
+
+def current_directory() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        raise StoreError("the current directory is gone; start again in another") from None
 
 
 def digest(*parts: str | None) -> str:

@@ -22,11 +22,15 @@ isolate(os.environ)
 
 @pytest.fixture(autouse=True)
 def private_state(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))  # connect writes there
+    monkeypatch.setenv("USERPROFILE", str(tmp_path / "home"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     for name in list(os.environ):
-        own = name in ("AGENVO_AS", "AGENVO_RUN", "AGENVO_TOKEN", "NO_COLOR")
-        if own or name.startswith(("CLAUDE", "CODEX_", "GEMINI_")):
+        own = name in ("AGENVO_AS", "AGENVO_RUN", "AGENVO_TOKEN", "NO_COLOR", "XDG_CONFIG_HOME")
+        if own or name.startswith(
+            ("CLAUDE", "CODEX_", "GEMINI_", "COPILOT_", "OPENCODE_", "PI_", "QWEN_")
+        ):
             monkeypatch.delenv(name)
 
 

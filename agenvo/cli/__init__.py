@@ -19,7 +19,7 @@ COMMANDS = {
     "say": "add a message to a room",
     "hear": "print other speakers' messages; wait, follow, page or search",
     "who": "list a room's speakers",
-    "connect": "set up Claude Code, Codex or Gemini CLI to take part in a room",
+    "connect": "give Claude Code, Codex or another agent client a room and a name",
     "run": "let any command take part in a room",
     "serve": "show a room in the browser, and over HTTP",
     "mcp": "serve a room as MCP tools on stdin and stdout",

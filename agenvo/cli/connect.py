@@ -2,34 +2,76 @@
 
 from __future__ import annotations
 
+import argparse
 import os
-from contextlib import suppress
+from pathlib import Path
 
 from ..clients import NAMES, dialect
-from ..clients.connection import Connection
-from ..doors.connect import apply, plan, retire, seat_of, shareable
-from ..errors import AgenvoError, StoreError, harmless, report
+from ..clients.launcher import LONGEST_WAIT
+from ..clients.settings import lay_out
+from ..connections import Connection
+from ..doors.connect import Change, keepable, usual_room
+from ..errors import StoreError, harmless, report, shown
+from ..files import current_directory, state_folder
 from ..inbox import Inbox
 from ..inbox.brake import MAX_TURNS
+from ..message import load
 from .output import write
 from .parser import Parser, open_room
 
 _EXAMPLES = """\
-  agenvo connect claude ~/rooms/review --as author
+  agenvo connect claude --as author
   agenvo connect codex ~/rooms/review --as reviewer --wait 300
   agenvo connect codex --remove
 """
 
 
 def run(arguments: list[str]) -> int:
+    args = _parse(arguments)
+    change = Change(current_directory(), args.client)
+    inbox, closing = None, []
+    if args.remove:
+        change.disconnect()
+    else:
+        location = usual_room(change.checkout) if args.room is None else args.room
+        room = open_room(location)
+        inbox = Inbox(room, args.speaker, args.cursor, from_start=args.from_start)
+        connection = Connection(
+            room=keepable(location, room),
+            speaker=args.speaker,
+            cursor=inbox.cursor.path if args.cursor else "",
+            from_start=args.from_start,
+            audit=keepable(args.audit, open_room(args.audit)) if args.audit else "",
+            wait=args.wait,
+            wake=not args.no_wake,
+            max_turns=args.max_turns,
+        )
+        change.connect(connection)
+        closing = [
+            f"\n{args.client} in {change.checkout.root} {'would be' if args.dry_run else 'is'} "
+            f"{shown(args.speaker)} in the room {room.name}",
+            dialect(args.client).TRUST,
+            "If it stays silent, agenvo status tells why.",
+        ]
+    lines = _describe(change, args.dry_run)
+    if not args.dry_run:
+        change.make()
+        if inbox:
+            _open(inbox)
+    write(harmless("\n".join([*lines, *change.remarks, *closing, ""]), keep="\n\t").encode())
+    return 0
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = Parser(
         "connect",
-        "claude|codex|gemini ROOM --as SPEAKER [options]",
-        "Set up the skill, hooks and MCP server for one client, in the current directory.",
+        "CLIENT [ROOM] --as SPEAKER [options]",
+        "Give an agent client a room and a name, whenever it is started in this checkout.",
         _EXAMPLES,
     )
-    parser.value("client", choices=NAMES, help="the agent client")
-    parser.value("room", kind=str, nargs="?", metavar="ROOM", help="a directory or a URI")
+    parser.value("client", choices=NAMES, metavar="CLIENT", help=", ".join(NAMES))
+    where = "a directory or a URI; by default, one for all of this repository's worktrees"
+    parser.value("room", kind=str, nargs="?", metavar="ROOM", help=where)
     parser.speaker(required=False)
     parser.value("--cursor", kind=str, metavar="FILE", help="in place of the one that doors share")
     parser.flag("--from-start", help="give a new name the room's whole history")
@@ -40,63 +82,48 @@ def run(arguments: list[str]) -> int:
     parser.flag("--dry-run", help="show the changes without making them")
     parser.flag("--remove", help="take out what connect put in")
     args = parser.parse(arguments)
-    connection = inbox = None
-    lines = []
-    if not args.remove:
-        if args.room is None or args.speaker is None:
-            parser.error("ROOM and --as are required, unless --remove is given")
-        room = open_room(args.room)
-        inbox = Inbox(room, args.speaker, args.cursor, from_start=args.from_start)
-        connection = Connection(
-            client=args.client,
-            room=shareable(args.room, room.name),
-            speaker=args.speaker,
-            cursor=args.cursor and inbox.cursor.path,
-            from_start=args.from_start,
-            audit=args.audit and shareable(args.audit, open_room(args.audit).name),
-            wait=args.wait,
-            wake=not args.no_wake,
-            max_turns=args.max_turns,
-        )
-    changes = plan(os.getcwd(), args.client, connection)
-    for name, data in changes.items():
-        verb = "remove" if data is None else "write"
-        lines.append(f"would {verb} {name}" if args.dry_run else f"{verb} {name}")
-        if args.dry_run and data and not name.endswith("SKILL.md"):
-            lines += _difference(name, data)
-    if not args.dry_run:
-        before = seat_of(os.getcwd(), args.client)
-        apply(os.getcwd(), changes)
-        if before and before != seat_of(os.getcwd(), args.client):
-            with suppress(AgenvoError):  # the old room may be out of reach
-                if count := retire(os.getcwd(), args.client, before[0]):
-                    lines.append(f"{count} running session(s) have left the room; restart them")
-        if inbox:
-            _open(inbox)
-    lines = lines or ["nothing to change"]
-    if connection:
-        lines.append(f"\n{dialect(args.client).TRUST}")
-        lines.append('For a second agent here, start another and tell it "join agenvo as NAME".')
-    write(harmless("\n".join([*lines, ""]), keep="\n\t").encode())
-    return 0
+    if args.speaker is None and not args.remove:
+        parser.error("--as is required, unless --remove is given")
+    if args.wait > LONGEST_WAIT:
+        parser.error(f"--wait is at most {LONGEST_WAIT} seconds, a week")
+    return args
+
+
+def _describe(change: Change, dry_run: bool) -> list[str]:
+    """Return a line for each file that changes, other than our own records."""
+    would = "would " if dry_run else ""
+    lines = [f"{would}write {each.file}" for each in change.exclusions if each.file]
+    for path, data in change.files.changes.items():
+        ours = path.startswith(state_folder()) or os.path.basename(path) == ".gitignore"
+        if not ours and os.path.dirname(path) not in change.checkout.mark_folders():
+            lines.append(f"{would}{'remove' if data is None else 'write'} {path}")
+            if dry_run and data and path.endswith((".json", ".toml")):
+                lines += _difference(path, data)
+    if not (lines or change.files.changes or change.saves()):
+        return ["nothing to change"]
+    if change.before and change.files.read(change.before.path) is None:
+        lines.append(f"{would}disconnect {change.before.client} in {change.before.directory}")
+    return lines
 
 
 def _open(inbox: Inbox) -> None:
     """From now on the name is known to senders, and all that is said is kept for it."""
     try:
         with inbox as state:
-            state.hosted = True
+            state.hosted, state.had_room = True, os.path.isabs(inbox.room.identity)
         inbox.open()
     except StoreError as error:
         report(f"{error} (the agent will start from when it first reaches the room)")
 
 
-def _difference(name: str, data: bytes) -> list[str]:
+def _difference(path: str, data: bytes) -> list[str]:
     """Return the lines that would be new. The others may hold the user's secrets."""
-    from pathlib import Path
 
     def lines(text: bytes) -> list[str]:
         return [line.rstrip(",") for line in text.decode(errors="replace").splitlines()]
 
-    old = set(lines(Path(name).read_bytes())) if os.path.exists(name) else set()
-    return [f"  + {line}" for line in lines(data) if line not in old]
+    old = Path(path).read_bytes() if os.path.exists(path) else b""
+    known = set(lines(old))
+    if path.endswith(".json") and old.strip():  # a line may be new only by its layout
+        known.update(lines(lay_out(load(old), old)))
+    return [f"  + {line}" for line in lines(data) if line not in known]

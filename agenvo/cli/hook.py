@@ -5,15 +5,20 @@ from __future__ import annotations
 import argparse
 import os
 
-from ..clients import NAMES, client_of, dialect
-from ..clients.client import PROMPT, STOP, Client, Event
+from ..clients import NAME_VARIABLE, NAMES, NUDGED, WAKE_SECONDS, client_of, dialect
+from ..clients.client import PROBE, PROMPT, STOP, Client, Event
 from ..doors.hook import Hook, answer_under_runner
 from ..errors import AgenvoError, InputError, report
+from ..files import current_directory
 from ..inbox.brake import MAX_TURNS
 from ..message import compact, load
 from .output import write
 from .parser import Parser, open_room
-from .seat import add_seat, own_speaker, runner_above, take_seat
+from .seat import add_seat, as_connected, check_seat, own_speaker, runner_above, take_seat
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..connections import Connection
 
 _LARGEST_EVENT = 64 << 20
 _LOCK_SECONDS = 2
@@ -31,11 +36,10 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = Parser(
         "hook",
         "ROOM --as SPEAKER [options]",
-        "Answer one hook event of Claude Code, Codex or Gemini CLI, read from stdin.\n"
-        "agenvo connect sets this up.",
+        "Answer one hook event of an agent client, read from stdin.\nagenvo connect sets this up.",
     )
-    add_seat(parser)
-    parser.value("--client", choices=NAMES, help="whose events these are")
+    add_seat(parser, connectable=True)
+    parser.value("--client", choices=NAMES, metavar="CLIENT", help="whose events these are")
     parser.seconds("--wait", 0, "at a stop, wait this long for a message")
     parser.seconds("--wake", 0, "wake the agent if one comes within this time")
     parser.flag("--waker", help="do nothing but that, as Claude Code's asyncRewake handler")
@@ -43,46 +47,108 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.count("--max-blocks", None, "stops to block in one turn")
     parser.value("--audit", kind=str, metavar="ROOM", help="record the agent's doings there")
     parser.value("--stay", help=argparse.SUPPRESS)
-    return parser.parse(arguments)
+    return check_seat(parser, parser.parse(arguments))
 
 
 def _run(arguments: list[str]) -> int:
     args = _parse(arguments)
     if args.stay:
-        from ..doors.hook.wake import stay_and_wake
-
-        name, _, key = args.stay.partition(":")
-        stay_and_wake(take_seat(args, open_room(args.room)), dialect(name), key, args.wake)
+        return _stay(args)
+    event = _read_event()
+    try:
+        client = client_of(event, args.connected or args.client)
+    except InputError:
+        _audit(args, event)
+        raise
+    if client.imitated() or _is_superseded(args, client):
         return 0
-    event, runner = _read_event(), runner_above()
-    if args.audit:
-        from ..doors.hook.audit import record
-
+    if args.connected:
         try:
-            speaker = runner[1] if runner else own_speaker(args)
-            record(open_room(args.audit, hurried=True), speaker, event)
+            connection = _connection(type(client))
         except AgenvoError as error:
-            report(f"not audited: {error}")
-    client = client_of(event, args.client)
+            if not args.waker:
+                _tell(client, error)
+            return 0
+        if connection is None or (args.waker and not connection.wake):
+            return 0
+        connection.note_hook()
+        args = as_connected(args, connection)
+        if connection.wake and (args.waker or client.WAKER_LEFT_BEHIND):
+            args.wake = WAKE_SECONDS
+    if client.moment == PROBE:
+        write(b'{"connected":true}\n')
+        return 0
+    return _serve(args, client, arguments)
+
+
+def _serve(args: argparse.Namespace, client: Client, arguments: list[str]) -> int:
     wakes = args.waker or (args.wake and client.moment == STOP)
-    if runner:
+    if not args.waker:
+        _audit(args, client.event)
+    if runner_above():
         answer_under_runner(take_seat(args, open_room(args.room), _LOCK_SECONDS), client)
     elif wakes and client.WAKER_IN_BACKGROUND:
         from ..doors.hook.wake import wake_in_background
 
         room = open_room(args.room, warn=lambda _: None)  # a waker's stderr goes to the model
-        return wake_in_background(take_seat(args, room), client, args.wake)
+        if wake_in_background(take_seat(args, room), client, args.wake):
+            return NUDGED if args.connected else 2
     else:
         _answer(args, client, arguments)
     return 0
+
+
+def _connection(client: type[Client]) -> Connection | None:
+    from ..connections import find
+
+    return find(os.environ.get(client.DIRECTORY_VARIABLE) or current_directory(), client.NAME)
+
+
+def _is_superseded(args: argparse.Namespace, client: Client) -> bool:
+    """Whether this hook is one that a project's files hold, in a checkout with a connection.
+
+    A merge can bring such files back, and two hooks would give the agent two names.
+    """
+    try:
+        return args.as_env == NAME_VARIABLE and _connection(type(client)) is not None
+    except AgenvoError:
+        return False
+
+
+def _stay(args: argparse.Namespace) -> int:
+    from ..doors.hook.wake import stay_and_wake
+
+    name, _, key = args.stay.partition(":")
+    if args.connected:
+        if not (connection := _connection(dialect(name))):
+            return 0
+        args, args.wake = as_connected(args, connection), WAKE_SECONDS
+    stay_and_wake(take_seat(args, open_room(args.room)), dialect(name), key, args.wake)
+    return 0
+
+
+def _audit(args: argparse.Namespace, event: Event) -> None:
+    if args.audit:
+        from ..doors.hook.audit import record
+
+        try:
+            runner = runner_above()
+            speaker = runner[1] if runner else own_speaker(args)
+            record(open_room(args.audit, hurried=True), speaker, event)
+        except AgenvoError as error:
+            report(f"not audited: {error}")
+
+
+def _tell(client: Client, error: AgenvoError) -> None:
+    if client.moment == PROMPT:
+        write(compact(client.notice(f"agenvo: no messages can be delivered: {error}")) + b"\n")
 
 
 def _answer(args: argparse.Namespace, client: Client, arguments: list[str]) -> None:
     try:
         inbox = take_seat(args, open_room(args.room, hurried=True), _LOCK_SECONDS)
     except AgenvoError as error:
-        if client.moment == PROMPT:
-            write(compact(client.notice(f"agenvo: no messages can be delivered: {error}")) + b"\n")
+        _tell(client, error)
         raise
     hook = Hook(
         inbox, client, write, wait=args.wait, max_blocks=args.max_blocks, max_turns=args.max_turns

@@ -113,8 +113,9 @@ class Parser(argparse.ArgumentParser):
         help += f" ({default})" if default else ""
         self.value(name, kind=kind, default=default, metavar="SECONDS", help=help)
 
-    def room(self) -> None:
-        self.value("room", kind=str, metavar="ROOM", help="a directory, or a URI such as s3://b/r")
+    def room(self, required: bool = True) -> None:
+        told = "a directory, or a URI such as s3://b/r"
+        self.value("room", kind=str, nargs=None if required else "?", metavar="ROOM", help=told)
 
     def speaker(self, required: bool = True) -> None:
         self.value("--as", dest="speaker", required=required, metavar="SPEAKER", help="your name")

@@ -2,27 +2,48 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import os
 
-from ..clients import RUNNER_VARIABLE
+from ..clients import NAME_VARIABLE, NAMES, RUNNER_VARIABLE
 from ..inbox import Inbox
 from .parser import text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import argparse
-
+    from ..connections import Connection
     from ..room import Room
     from .parser import Parser
 
 
-def add_seat(parser: Parser) -> None:
-    parser.room()
-    parser.speaker()
+def add_seat(parser: Parser, connectable: bool = False) -> None:
+    """Add the arguments. A connectable door's then go through `check_seat`."""
+    parser.room(required=not connectable)
+    parser.speaker(required=not connectable)
+    if connectable:
+        told = "take all these from this checkout's connection"
+        parser.value("--connected", choices=NAMES, metavar="CLIENT", help=told)
     parser.value("--as-env", metavar="VARIABLE", help="take the name from this, when it is set")
     parser.value("--cursor", kind=str, metavar="FILE", help="in place of the one that doors share")
     parser.flag("--from-start", help="give a new name the room's whole history")
+
+
+def check_seat(parser: Parser, args: argparse.Namespace) -> argparse.Namespace:
+    if args.connected and (args.room is not None or args.speaker is not None):
+        parser.error("--connected takes the place of ROOM and --as")
+    if not args.connected and (args.room is None or args.speaker is None):
+        parser.error("ROOM and --as are required")
+    return args
+
+
+def as_connected(args: argparse.Namespace, connection: Connection) -> argparse.Namespace:
+    """Return the arguments as if they had named all that the connection has."""
+    args = argparse.Namespace(**vars(args))
+    args.room, args.speaker, args.as_env = connection.room, connection.speaker, NAME_VARIABLE
+    args.cursor, args.from_start = connection.cursor or None, connection.from_start
+    args.audit, args.wait, args.max_turns = connection.audit, connection.wait, connection.max_turns
+    return args
 
 
 def runner_above() -> tuple[str, str, str] | None:

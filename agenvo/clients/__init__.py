@@ -8,10 +8,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .client import Client, Event
 
-NAMES = ("claude", "codex", "gemini")
+NAMES = ("claude", "codex", "gemini", "opencode", "copilot", "pi", "qwen")
 NAME_VARIABLE = "AGENVO_AS"
 # Set by `agenvo run` for its command: the room, the name and the cursor, as JSON.
 RUNNER_VARIABLE = "AGENVO_RUN"
+WAKE_SECONDS = 365 * 24 * 3600
+NUDGED = 3  # a connected waker's status, which no failure to start agenvo can give
+_OTHER_BORROWERS = ("cursor", "vscode", "visual", "grok")  # of Claude Code's project files
 
 
 def dialect(name: str) -> type[Client]:
@@ -28,3 +31,9 @@ def client_of(event: Event, name: str | None) -> Client:
             f"give --client {'|'.join(NAMES)}"
         )
     return kinds[0](event)
+
+
+def client_called(title: str) -> str:
+    """Return the client that gives an MCP server this name, or '' if we know none."""
+    words = "".join(c if c.isalpha() else " " for c in title[:200].lower()).split()
+    return next((word for word in words if word in NAMES + _OTHER_BORROWERS), "")

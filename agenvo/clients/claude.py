@@ -10,6 +10,7 @@ import os
 import sys
 import time
 
+from ..files import home_of
 from ..inbox import processes
 from ..inbox.session import BUSY, IDLE
 from .client import END, FAILURE, NUDGE, PROMPT, START, STOP, TOOL, Client, last_records
@@ -20,15 +21,25 @@ if TYPE_CHECKING:
 
     from ..inbox.session import Session
     from .client import Event
-    from .connection import Connection, Handlers
-    from .settings import Project
+    from .launcher import Launcher
+    from .settings import Settings
 
-_ALLOW = "mcp__agenvo"
+ALLOWED = "mcp__agenvo"
+# Copilot CLI, Qwen Code, VS Code and Cursor send its events too, with one of these added.
+_OTHERS_FIELDS = ("timestamp", "cursor_version", "conversation_id")
 _NOTIFICATION = "<task-notification>"
 _PAUSE_SECONDS = 2.5  # after which it counts wakes from nought again
 # How long a call waits for a turn's own hooks, by the status that the client publishes.
 _PATIENCE = {"idle": 0.3, "busy": 60, "waiting": 60}
 _BLIND_PATIENCE = 2
+
+
+def _home() -> str:
+    return home_of("CLAUDE_CONFIG_DIR", "~/.claude")
+
+
+def _is_own(event: Event) -> bool:
+    return event.session == os.environ.get("CLAUDE_CODE_SESSION_ID")
 
 
 def _cap() -> int:
@@ -55,44 +66,40 @@ class Claude(Client):
     TURN = "prompt_id"
     WAKER_IN_BACKGROUND = True
 
-    HOOKS = ".claude/settings.json"
     SKILLS = ".claude/skills"
-    TRUST = (
-        "Start claude here, trust the folder, and approve the agenvo MCP server when asked. "
-        f"Until then, claude -p needs --allowedTools {_ALLOW}."
-    )
+    DIRECTORY_VARIABLE = "CLAUDE_PROJECT_DIR"
+    WINDOWS_SHELL = "bash"
+    TRUST = "Start claude here, and trust the folder if it asks."
 
     @staticmethod
     def recognises(event: Event) -> bool:
-        # Clients that imitate its events add a time to them.
-        own = event.session == os.environ.get("CLAUDE_CODE_SESSION_ID")
-        return own or ("prompt_id" in event.fields and "timestamp" not in event.fields)
+        return ("prompt_id" in event.fields or _is_own(event)) and not Claude(event).imitated()
 
     @staticmethod
-    def configure(project: Project, connection: Connection | None) -> None:
-        handlers: Handlers = {}
-        if connection:
-            events = " ".join(Claude.MOMENTS)
-            handlers = connection.handlers(connection.handler(), events, "SubagentStop")
-            if connection.wake and os.name != "nt":
-                for event in ("SessionStart", "UserPromptSubmit", "Stop", "StopFailure"):
-                    handlers[event]["hooks"].append({**connection.waker(), "asyncRewake": True})
-        project.set_hooks(Claude.HOOKS, handlers)
-        project.set_member(Claude.HOOKS, "permissions", "allow", _ALLOW, bool(connection))
-        project.set_server(
-            ".mcp.json", {**connection.server(), "alwaysLoad": True} if connection else None
-        )
+    def configure(settings: Settings, launcher: Launcher | None) -> None:
+        handlers = launcher.handlers("SubagentStop") if launcher else {}
+        if launcher and not launcher.windows:
+            for event in ("SessionStart", "UserPromptSubmit", "Stop", "StopFailure"):
+                handlers[event]["hooks"].append({**launcher.waker(), "asyncRewake": True})
+        path = os.path.join(_home(), "settings.json")
+        settings.set_hooks(path, handlers)
+        settings.set_member(path, "permissions", "allow", ALLOWED, bool(launcher))
+        servers = os.path.join(home_of("CLAUDE_CONFIG_DIR", "~"), ".claude.json")
+        server = {**launcher.server(), "alwaysLoad": True} if launcher else None
+        settings.set_server(servers, server)
+
+    def imitated(self) -> bool:
+        return not _is_own(self.event) and any(key in self.event.fields for key in _OTHERS_FIELDS)
 
     def process(self) -> processes.Process | None:
         pid = os.environ.get("CLAUDE_PID", "")
-        own = self.event.session == os.environ.get("CLAUDE_CODE_SESSION_ID") and pid.isdecimal()
+        own = _is_own(self.event) and pid.isdecimal()
         return processes.find(int(pid)) if own else super().process()
 
     def new_session(self) -> Session:
         session = super().new_session()
-        home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
         pid = session.process.partition("@")[0]
-        session.status_file = os.path.join(home, "sessions", f"{pid}.json")
+        session.status_file = os.path.join(_home(), "sessions", f"{pid}.json")
         return session
 
     def headless(self) -> bool:

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from typing import Any, ClassVar
 
     from ..inbox.state import State
-    from .connection import Connection
-    from .settings import Project
+    from .launcher import Launcher
+    from .settings import Settings
 
 # What an event means.
 START = "start"  # of a conversation: a new one, a resumed one, or after /clear
@@ -28,6 +28,7 @@ STOP = "stop"  # the model has answered
 FAILURE = "failure"
 INTERRUPT = "interrupt"
 END = "end"
+PROBE = "probe"  # a plugin asks whether its directory is connected
 OTHER = "other"
 
 NUDGE = "[agenvo] A message in the room calls on you. If it is not shown here, call hear."
@@ -56,8 +57,9 @@ class Client:
     ONE_CONVERSATION = True  # at a time in each process, so that a new id there means /clear
     MARKS_SUBAGENTS = True
 
-    HOOKS = ""  # the settings file that has them
-    SKILLS = ""
+    SKILLS = ".agents/skills"  # in the checkout
+    DIRECTORY_VARIABLE = ""  # tells a hook where the client was started, if it may run elsewhere
+    WINDOWS_SHELL = "powershell"  # or "bash"
     TRUST = ""  # what its person has to approve
 
     def __init__(self, event: Event) -> None:
@@ -67,11 +69,12 @@ class Client:
 
     @staticmethod
     def recognises(event: Event) -> bool:
-        raise NotImplementedError
+        """Whether the event is sure to be this client's, for a hook that was not told."""
+        return False
 
     @staticmethod
-    def configure(project: Project, connection: Connection | None) -> None:
-        """Put the connection in the project's settings, or take ours out."""
+    def configure(settings: Settings, launcher: Launcher | None) -> None:
+        """Put our commands in the user's settings, or take them out."""
         raise NotImplementedError
 
     # Events
@@ -83,6 +86,10 @@ class Client:
         if moment == END and self.event.text("reason") in ("clear", "resume"):
             return OTHER  # a start follows, in the same process
         return moment
+
+    def imitated(self) -> bool:
+        """Whether the event is from another client, which has borrowed this one's settings."""
+        return False
 
     def process(self) -> processes.Process | None:
         return processes.starter()
@@ -159,7 +166,8 @@ class Client:
         """Return the output that blocks a stop, or drops a prompt."""
         return {"decision": "block", "reason": reason}
 
-    def notice(self, text: str) -> dict[str, object]:
+    @staticmethod
+    def notice(text: str) -> dict[str, object]:
         """Return the output that shows this text to the person alone."""
         return {"systemMessage": text}
 

@@ -10,9 +10,9 @@ from __future__ import annotations
 import os
 
 from .. import ids
+from ..files import home_of
 from ..inbox import processes, turns
 from ..inbox.session import BUSY, FAILED, IDLE, INTERRUPTED
-from . import NAME_VARIABLE, RUNNER_VARIABLE
 from .client import END, INTERRUPT, NUDGE, PROMPT, START, STOP, TOOL, Client, last_records
 
 TYPE_CHECKING = False
@@ -22,19 +22,9 @@ if TYPE_CHECKING:
     from ..inbox.session import Session
     from ..inbox.state import State
     from .client import Event
-    from .connection import Connection, Handlers
-    from .settings import Project
+    from .launcher import Launcher
+    from .settings import Settings
 
-# It starts a server with only the variables that are named for it.
-_PASSED = (
-    f"{NAME_VARIABLE} {RUNNER_VARIABLE} XDG_STATE_HOME XDG_CACHE_HOME "
-    "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN "
-    "AWS_REGION AWS_DEFAULT_REGION AWS_ENDPOINT_URL AWS_ENDPOINT AWS_S3_ENDPOINT AWS_PROFILE "
-    "AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE AWS_ROLE_ARN AWS_WEB_IDENTITY_TOKEN_FILE "
-    "AWS_EC2_METADATA_DISABLED GOOGLE_APPLICATION_CREDENTIALS AZURE_STORAGE_ACCOUNT_NAME "
-    "AZURE_STORAGE_ACCOUNT_KEY ALIBABA_CLOUD_ACCESS_KEY_ID ALIBABA_CLOUD_ACCESS_KEY_SECRET "
-    "TENCENTCLOUD_SECRET_ID TENCENTCLOUD_SECRET_KEY HTTP_PROXY HTTPS_PROXY NO_PROXY SSL_CERT_FILE"
-)
 _NO_SCREEN = {"exec", "e", "review", "queue", "app-server", "sandbox", "--no-daemon"}
 _ANYWHERE = ("-C", "--cd", "--worktree", "resume", "fork", "agents")
 _SHORTEST_TIMEOUT = 3  # it warns of a longer one for these events
@@ -54,11 +44,9 @@ class Codex(Client):
     ONE_CONVERSATION = False
     WAKER_LEFT_BEHIND = True
 
-    HOOKS = ".codex/hooks.json"
-    SKILLS = ".agents/skills"
     TRUST = (
-        "Start codex here, trust the folder, then approve the hooks with /hooks: "
-        "until then Codex skips them silently. It can be woken once it has had a prompt."
+        "Start codex here, approve the new hooks when it asks (or with /hooks), and give it a "
+        "prompt. Until then Codex skips them silently, and can't be woken."
     )
 
     @staticmethod
@@ -67,19 +55,18 @@ class Codex(Client):
         return "turn_id" in event.fields or transcript.startswith("rollout-")
 
     @staticmethod
-    def configure(project: Project, connection: Connection | None) -> None:
-        handlers: Handlers = {}
-        lines = []
-        if connection:
-            handler = connection.handler(wake=connection.wake)
-            handlers = connection.handlers(handler, " ".join(Codex.MOMENTS), "SubagentStop")
+    def configure(settings: Settings, launcher: Launcher | None) -> None:
+        from .variables import PASSED  # it starts a server with only those that are named
+
+        handlers, server = {}, None
+        if launcher:
+            handlers = launcher.handlers("SubagentStop")
             for event in ("Interrupt", "SessionEnd"):
                 handlers[event]["hooks"][0]["timeout"] = _SHORTEST_TIMEOUT
-            server = {**connection.server(), "env_vars": _PASSED.split(), "tool_timeout_sec": 300}
-            lines = ["[mcp_servers.agenvo]"]
-            lines += [f"{key} = {_toml(value)}" for key, value in server.items()]
-        project.set_hooks(Codex.HOOKS, handlers)
-        project.toml_block(".codex/config.toml", lines)
+            server = {**launcher.server(), "env_vars": PASSED, "tool_timeout_sec": 300}
+        home = home_of("CODEX_HOME", "~/.codex")
+        settings.set_hooks(os.path.join(home, "hooks.json"), handlers)
+        settings.set_toml_server(os.path.join(home, "config.toml"), server)
 
     def headless(self) -> bool:
         return bool({"exec", "e", "review"} & set(self._arguments()))
@@ -96,8 +83,6 @@ class Codex(Client):
 
     def _put_on_screen(self, state: State, session: Session) -> None:
         """A person is typing in this session. Find out where, and what it has replaced."""
-        if session.retired:
-            return
         if not session.present():
             state.admit(session)
         session.left, session.screens = False, []
@@ -166,9 +151,3 @@ def _began(conversation: str) -> float:
         return ids.seconds(conversation)
     except ValueError:
         return 0
-
-
-def _toml(value: object) -> str:
-    import json
-
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 
+from ..files import home_of
 from ..inbox import turns
 from .client import (
     COMPACTED,
@@ -28,8 +29,8 @@ if TYPE_CHECKING:
     from ..inbox.session import Session
     from ..inbox.state import State
     from .client import Event
-    from .connection import Connection, Handlers
-    from .settings import Project
+    from .launcher import Launcher
+    from .settings import Settings
 
 _SUBAGENT = "invoke_agent"
 _TOKEN_STEP = 10_000
@@ -46,8 +47,6 @@ class Gemini(Client):
     }
     MARKS_SUBAGENTS = False
 
-    HOOKS = ".gemini/settings.json"
-    SKILLS = ".agents/skills"
     TRUST = (
         "Start gemini here and trust the folder; for headless use, set "
         "GEMINI_CLI_TRUST_WORKSPACE=true. It can't be woken: with --wait, it waits before it stops."
@@ -59,17 +58,20 @@ class Gemini(Client):
         return own or event.session == os.environ.get("GEMINI_SESSION_ID")
 
     @staticmethod
-    def configure(project: Project, connection: Connection | None) -> None:
-        handlers: Handlers = {}
-        if connection:
-            events = " ".join([*Gemini.MOMENTS, "BeforeTool", "PreCompress"])
-            handlers = connection.handlers(connection.handler(per_second=1000), events)
+    def configure(settings: Settings, launcher: Launcher | None) -> None:
+        from .variables import references  # it withholds keys that are not asked for
+
+        handlers, server = {}, None
+        if launcher:
+            handlers = launcher.handlers("BeforeTool", "PreCompress", per_second=1000)
+            for group in handlers.values():
+                group["hooks"][0]["name"] = "agenvo"  # which it shows in place of the command
             handlers["BeforeTool"]["matcher"] = _SUBAGENT
             handlers["PreCompress"]["matcher"] = "manual"
-        project.set_hooks(Gemini.HOOKS, handlers)
-        project.set_server(
-            Gemini.HOOKS, {**connection.server(), "trust": True} if connection else None
-        )
+            server = {**launcher.server(), "env": references(), "trust": True}
+        path = os.path.join(home_of("GEMINI_CLI_HOME", "~"), ".gemini", "settings.json")
+        settings.set_hooks(path, handlers)
+        settings.set_server(path, server)
 
     def _moment(self) -> str:
         if self.event.name == "PreCompress" and self.event.text("trigger") == "manual":

@@ -1,55 +1,70 @@
-"""Editing a project's settings files while keeping everything that is not ours."""
+"""Editing settings files while keeping everything that is not ours."""
 
 from __future__ import annotations
 
 import json
 import os
 import re
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, StoreError
+from ..files import replace_file
 from ..message import load
-from .connection import OUR_HOOK, Handlers
+from . import NAME_VARIABLE
+from .launcher import Handlers
 
-_BEGIN, _END = "# agenvo connect: begin", "# agenvo connect: end"
-_BLOCK = re.compile(rf"(?:\r?\n)?{_BEGIN}.*?{_END}(?:\r?\n)?", re.DOTALL)
+_OUR_HOOK = re.compile(rf" '?hook'? ('?--connected=|.*--as-env={NAME_VARIABLE}\b)", re.DOTALL)
+_OUR_SERVER = re.compile(rf"--connected=|--as-env={NAME_VARIABLE}")
+_COMMENT = re.compile(r"(?m)^# agenvo connect: (begin|end)\r?\n?")
+# Our table, or one under it: a blank line before, the header, and the lines up to its last value.
+_TABLE = re.compile(
+    r"(?m)(?:^\r?\n)?^\[mcp_servers\.agenvo[].].*\n?"
+    r"(?:(?:[ \t]*(?:#.*|\r)?\n)*[ \t]*[^\s#[].*\n?)*"
+)
 _UNMANAGED = re.compile(
     r"""^\s*(\[\s*mcp_servers\s*\.\s*["']?agenvo["']?\s*[].]|mcp_servers\s*[=.]|agenvo\s*=\s*\{)""",
     re.MULTILINE,
 )
 
 
-class Project:
-    """Collects changes to files under a directory, without making them."""
+class Settings:
+    """Collects changes to files, by their full paths. None stands for no file."""
 
-    def __init__(self, root: str) -> None:
-        self._root = root
+    def __init__(self) -> None:
         self.changes: dict[str, bytes | None] = {}
 
     def read(self, name: str) -> bytes | None:
         """Return a file as it would be after the changes so far."""
-        return self.changes[name] if name in self.changes else self._stored(name)
+        return self.changes[name] if name in self.changes else _stored(name)
 
-    def _stored(self, name: str) -> bytes | None:
-        try:
-            with open(os.path.join(self._root, name), "rb") as file:
-                return file.read()
-        except FileNotFoundError:
-            return None
-        except OSError as error:
-            raise InputError(f"can't read {name}: {error.strerror}; nothing was changed") from None
+    def listing(self, folder: str) -> list[str]:
+        """Return the files that would be left in a folder."""
+        names = os.listdir(folder) if os.path.isdir(folder) else []
+        return [name for name in names if self.changes.get(os.path.join(folder, name), b"") == b""]
 
     def put(self, name: str, data: bytes | None) -> None:
         self.changes[name] = data
-        if data == self._stored(name):
+        if data == _stored(name):
             del self.changes[name]
 
+    def apply(self) -> None:
+        for path, data in self.changes.items():
+            try:
+                if data is not None:
+                    os.makedirs(os.path.dirname(path), exist_ok=True)
+                    replace_file(path, data)
+                    continue
+                with suppress(FileNotFoundError):
+                    os.unlink(path)
+            except OSError as error:
+                problem = f"can't write {path}: {error.strerror}; mend that and retry"
+                raise StoreError(problem) from None
+            _remove_empty_folders(os.path.dirname(path))
+
     def _put_or_drop(self, name: str, data: bytes, empty: bool) -> None:
-        linked = os.path.islink(os.path.join(self._root, name))
-        self.put(name, None if empty and not linked else data)
+        self.put(name, None if empty and not os.path.islink(name) else data)
 
     @contextmanager
     def json(self, name: str) -> Iterator[dict[str, Any]]:
@@ -65,31 +80,12 @@ class Project:
                 "mend it or take out its comments, and retry: nothing was changed"
             ) from None
         if settings != before:
-            indent = re.search(rb"\n([ \t]+)", data)
-            text = json.dumps(
-                settings, indent=indent[1].decode() if indent else 2, ensure_ascii=False
-            )
-            text = (text + "\n").replace("\n", "\r\n" if b"\r\n" in data else "\n")
-            self._put_or_drop(name, text.encode(errors="backslashreplace"), not settings)
+            self._put_or_drop(name, lay_out(settings, data), not settings)
 
     def set_hooks(self, name: str, wanted: Handlers) -> None:
         """Make these our hooks in a settings file."""
         with self.json(name) as settings:
             _set_hooks(settings, wanted)
-
-    def has_hooks(self, name: str) -> bool:
-        return bool(OUR_HOOK.search((self.read(name) or b"").decode(errors="replace")))
-
-    def connected_as(self, name: str) -> tuple[str, str, str | None] | None:
-        """Return the room, the speaker and the cursor that our hooks in a settings file name."""
-        text = (self.read(name) or b"").decode(errors="replace")
-        for literal in re.findall(r'"(?:[^"\\]|\\.)*"', text):
-            if OUR_HOOK.search(literal):
-                with suppress(ValueError, KeyError):
-                    words = shlex.split(json.loads(literal), posix=os.name != "nt")
-                    options = dict(word.split("=", 1) for word in words if "=" in word)
-                    return words[words.index("hook") + 1], options["--as"], options.get("--cursor")
-        return None
 
     def set_server(self, name: str, server: dict[str, Any] | None) -> None:
         with self.json(name) as settings:
@@ -103,27 +99,59 @@ class Project:
                 others = [each for each in members if each != member]
                 _set_entry(settings, section, key, [*others, member] if wanted else others)
 
-    def toml_block(self, name: str, lines: list[str]) -> None:
-        """Make `lines` our marked block of a TOML file; no lines means no block."""
-        text = (self.read(name) or b"").decode(errors="surrogateescape")
-        if "\0" in text:
+    def set_toml_server(self, name: str, server: dict[str, Any] | None) -> None:
+        """Like `set_server`. Codex rewrites this file, so only our table's content marks it."""
+        before = (self.read(name) or b"").decode(errors="surrogateescape")
+        if "\0" in before:
             raise InputError(f"{name} is not UTF-8; save it so and retry: nothing was changed")
-        if not lines and _BEGIN not in text:
-            return
-        found = _BLOCK.search(text)
-        head, tail = (text[: found.start()], text[found.end() :]) if found else (text, "")
-        if lines and _UNMANAGED.search(head + tail):
+        text = _COMMENT.sub("", before)
+        table = next((each for each in _TABLE.finditer(text) if _OUR_SERVER.search(each[0])), None)
+        if server is None:
+            text = _TABLE.sub("", text) if table else before
+        elif not table and _UNMANAGED.search(text):
             raise InputError(
                 f"{name} has its own agenvo or inline mcp_servers entry; "
                 "take that out and retry: nothing was changed"
             )
-        newline = "\r\n" if "\r\n" in text else "\n"
-        # A client may have added tables of its own before our end mark.
-        inner = found and re.search(r"(?ms)^\[(?!mcp_servers\.agenvo\]).*(?=^# agenvo)", found[0])
-        tail = (inner[0] if inner else "") + tail
-        block = newline.join([_BEGIN, *lines, _END, ""]) if lines else ""
-        text = head + (newline if head and (block or tail) else "") + block + tail
-        self._put_or_drop(name, text.encode(errors="surrogateescape"), not text.strip())
+        else:
+            start, end = table.span() if table else (len(text), len(text))
+            lines = [f"{key} = {_toml(value)}" for key, value in server.items()]
+            lines = [*([""] if start else []), "[mcp_servers.agenvo]", *lines, ""]
+            text = text[:start] + ("\r\n" if "\r\n" in text else "\n").join(lines) + text[end:]
+        if text != before:
+            self._put_or_drop(name, text.encode(errors="surrogateescape"), not text.strip())
+
+
+def _toml(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def lay_out(settings: object, like: bytes) -> bytes:
+    """Return JSON with the indentation and line ends that a file has."""
+    indent = re.search(rb"\n([ \t]+)", like)
+    text = json.dumps(settings, indent=indent[1].decode() if indent else 2, ensure_ascii=False)
+    text = (text + "\n").replace("\n", "\r\n" if b"\r\n" in like else "\n")
+    return text.encode(errors="backslashreplace")
+
+
+def _stored(path: str) -> bytes | None:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise InputError(f"can't read {path}: {error.strerror}; nothing was changed") from None
+
+
+def _remove_empty_folders(folder: str) -> None:
+    """Remove those that may be ours: up to the nearest hidden one, such as `.claude`."""
+    parts = folder.split(os.sep)
+    hidden = [depth for depth, part in enumerate(reversed(parts[-4:]), 1) if part.startswith(".")]
+    with suppress(OSError):
+        for _ in range(hidden[0] if hidden else 0):
+            os.rmdir(folder)
+            folder = os.path.dirname(folder)
 
 
 def _set_entry(settings: dict[str, Any], section: str, key: str, value: object) -> None:
@@ -143,7 +171,7 @@ def _set_hooks(settings: dict[str, Any], wanted: Handlers) -> None:
         groups = []
         for group in before:
             handlers = group.get("hooks", [])
-            kept = [each for each in handlers if not OUR_HOOK.search(each.get("command", ""))]
+            kept = [each for each in handlers if not _OUR_HOOK.search(each.get("command", ""))]
             if kept or not handlers:
                 groups.append(group if kept == handlers else {**group, "hooks": kept})
             elif ours:

@@ -6,6 +6,7 @@ Every door delivers through `Inbox.serve`. `state.py` has the rules.
 from __future__ import annotations
 
 import _thread
+import os
 import time
 
 from ..errors import Outage, StoreError
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
     from ..listener import Listener
-    from ..message import Message
+    from ..message import Draft, Message
     from ..room import Room
 
 CONTEXT_MESSAGES = 5
@@ -84,6 +85,22 @@ class Inbox:
                 if self._unplaced(state):
                     state.start_as(place)
         self.registry.enrol(self.speaker, self.cursor.path)
+
+    def missing_room(self) -> str:
+        """If the room's directory was there and no longer is, return that with the remedy."""
+        state, path = self.cursor.look(), self.room.name
+        if not (state.had_room or state.position) or not os.path.isabs(path) or self.room.exists():
+            return ""
+        return (
+            f"the room {path} has gone; if it has moved, run agenvo connect with its new path, "
+            "and to begin it anew, make that directory"
+        )
+
+    def say(self, draft: Draft, unless_said_after: str | None = None) -> Message:
+        """Speak in the room, but never in a second one where that was."""
+        if gone := self.missing_room():
+            raise StoreError(f"nothing was said: {gone}")
+        return self.room.publish(draft, unless_said_after)
 
     def serve(
         self,

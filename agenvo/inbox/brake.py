@@ -11,6 +11,7 @@ machine we know less, and take its short replies for small talk if they come qui
 from __future__ import annotations
 
 from .. import ids
+from ..message import Draft
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -72,5 +73,5 @@ def trip(inbox: Inbox, state: State) -> str:
 
 def announce(inbox: Inbox, reason: str) -> str:
     notice = f"{inbox.speaker} has stopped answering: {reason}. Its messages are kept."
-    inbox.room.say(ANNOUNCER, notice, fyi=True)
+    inbox.say(Draft(ANNOUNCER, notice, fyi=True))
     return notice

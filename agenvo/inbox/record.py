@@ -29,9 +29,11 @@ class Record:
 
     @classmethod
     def load(cls: type[R], fields: object) -> R:
-        """Undo `dump`, or raise TypeError or AttributeError."""
+        """Undo `dump`, or raise TypeError."""
         record = cls()
         for name, value in _load(dict, fields).items():
+            if not hasattr(record, name):
+                continue  # another release's
             if name in cls.LISTS:
                 value = [_load(cls.LISTS[name], item) for item in _load(list, value)]
             setattr(record, name, _load(type(getattr(record, name)), value))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from ..errors import AgenvoError, InputError
-from ..files import digest, own_folder, replace_file
+from ..files import digest, replace_file, state_folder
 from ..message import compact, load
 from .cursor import Cursor, owner_of
 from .session import RUNNER
@@ -22,7 +22,7 @@ class Registry:
 
     def __init__(self, room: str) -> None:
         self._room = room
-        self._home = own_folder("XDG_STATE_HOME", "~/.local/state")
+        self._home = state_folder()
         self._cards = os.path.join(self._home, f"{digest(room)}.names")
 
     def usual_path(self, speaker: str | None) -> str:

@@ -8,7 +8,7 @@ from .. import ids
 from ..errors import InputError
 from . import brake, processes, turns
 from .page import Page
-from .session import RETIRED, RUNNER, Session
+from .session import RUNNER, Session
 from .state import CALL, WAITING
 
 TYPE_CHECKING = False
@@ -35,8 +35,6 @@ class Seat:
     def __init__(self, inbox: Inbox, lineage: list[str], conversation: str = "") -> None:
         self._home, self._lineage, self._conversation = inbox, lineage, conversation
         session = self._session(inbox.cursor.look())
-        if session and session.retired:
-            raise InputError(RETIRED)
         self._had_session = session is not None
         self.inbox = inbox.of(session.alias) if session and session.alias else inbox
 
@@ -177,7 +175,7 @@ def _hidden(session: Session) -> bool:
 
 def _in_line(session: Session) -> bool:
     """Unlike a hook, a command in a sandbox must not conclude that nobody is outside it."""
-    stepped_out = session.alias or session.left or session.retired
+    stepped_out = session.alias or session.left
     return not stepped_out and (session.present() or _hidden(session))
 
 

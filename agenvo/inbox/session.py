@@ -19,10 +19,6 @@ BUSY = "busy"
 INTERRUPTED = "interrupted"  # its client takes no nudge before its person's next prompt
 FAILED = "failed"  # idle, after a turn that failed
 
-RETIRED = (
-    "this project was connected anew or disconnected after this session began; "
-    "restart the client to take part in the room as it is set up now"
-)
 _LONGEST_PAUSE = 300
 
 
@@ -34,7 +30,6 @@ class Session(Record):
     screens: list[str]  # if that is a shared daemon, the processes of which one shows it
     shared = False  # whether it is
     left = False  # its screen has gone on to another conversation
-    retired = False  # its project was connected anew, so it would speak from the wrong seat
     directory = ""
     headless = False  # it ends with its turn
     alias = ""  # the name that it chose in place of this inbox's
@@ -43,6 +38,7 @@ class Session(Record):
     since = 0.0  # when its last turn ended
     turn = ""
     by_person = False  # whether a person began this turn
+    stopped = False  # by its person, though it is BUSY until its next turn takes back the offers
     transcript = ""
     forgot = True  # it has yet to be reminded of its name and its unanswered calls
     told_second = False  # its person was told that another session holds the name
@@ -66,7 +62,7 @@ class Session(Record):
     def present(self) -> bool:
         """Whether it runs, and where that needs a screen, has one."""
         shown = not self.screens or any(map(processes.runs, self.screens))
-        return not (self.left or self.retired) and shown and self.runs()
+        return not self.left and shown and self.runs()
 
     def wakeable(self) -> bool:
         if self.client == RUNNER:

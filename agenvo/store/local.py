@@ -48,7 +48,7 @@ class LocalStore:
                         self._sync(room, message)
                         return message
                 except FileNotFoundError:
-                    _make_directory(self.name, 0o700)
+                    make_directory(self.name, 0o700)
             raise FileNotFoundError(errno.ENOENT, "it vanishes, or is a link that leads nowhere")
         except OSError as error:
             raise self._failure("speak in", error) from None
@@ -158,10 +158,10 @@ class LocalStore:
         return StoreError(f"can't {action} {self.name}: {error.strerror}; {remedy}")
 
 
-def _make_directory(path: str, mode: int) -> None:
+def make_directory(path: str, mode: int) -> None:
     parent = os.path.dirname(path)
     if parent != path and not os.path.lexists(parent):
-        _make_directory(parent, 0o777)
+        make_directory(parent, 0o777)
     try:
         os.mkdir(path, mode)
     except FileExistsError:

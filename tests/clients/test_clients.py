@@ -10,6 +10,7 @@ from client import KINDS
 from support import COMMAND, TESTS, eventually, everything
 
 from agenvo import Room
+from agenvo.clients import dialect
 
 CLIENTS = list(KINDS)
 
@@ -39,7 +40,8 @@ def test_messages_reach_the_model_and_its_say_reaches_the_room(start, room, tmp_
     for number, marker in enumerate(["AT-START", "AFTER-TOOL", "BY-HEAR", "AT-STOP"]):
         echoed = (kind, marker) == ("claude", "AT-STOP")  # Claude itself repeats a stop's reason
         assert marker in requests[number] and requests[-1].count(marker) == 1 + echoed
-    assert "agenvo-room" in requests[0] and "FILE-CONTENT" not in requests[-1]
+    assert ("agenvo-room" in requests[0]) == bool(dialect(client.way.name).SKILLS)
+    assert "FILE-CONTENT" not in requests[-1]
     assert requests[-1].count("[agenvo] End of messages") == 4 + echoed
     assert "truncated" not in requests[-1].split("AT-STOP")[1].split("End of messages")[0]
     trail = [body.split()[0] for body in everything(tmp_path / "audit")]
@@ -129,7 +131,7 @@ def test_call_longer_than_a_page_reaches_the_model_whole(start, room, kind):
     assert len(missing) < len(client.model.requests)  # a page may end inside a word
 
 
-@pytest.mark.parametrize("kind", CLIENTS)
+@pytest.mark.parametrize("kind", ["claude", "codex", "gemini"])
 def test_connection_that_release_1_wrote_still_delivers_and_wakes(start, room, kind):
     client = start(kind, name=None)
     settings = json.loads((TESTS / "clients/release_1.json").read_text())[kind]

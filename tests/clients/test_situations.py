@@ -12,6 +12,7 @@ from model import FAIL
 from support import COMMAND, Running, agenvo, eventually, everything
 
 from agenvo import Room
+from agenvo.clients import WAKE_SECONDS
 
 every_client = pytest.mark.parametrize("kind", list(KINDS))
 wakeable = pytest.mark.parametrize("kind", [kind for kind in KINDS if KINDS[kind].wakeable])
@@ -234,8 +235,10 @@ def test_fifteen_jobs_in_a_row_are_all_done(start, call, kind, pause):
 def test_waker_does_not_expire_overnight(start, call, kind):
     client = start(kind)
     client.terminal().ask()
-    (waker,) = [line for line in client.processes().values() if "--wake=" in line]
-    assert int(re.search(r"--wake=(\d+)", waker)[1]) > 30 * 24 * 3600
+    assert WAKE_SECONDS > 30 * 24 * 3600
+    if kind == "claude":
+        settings = json.loads((client.home / ".claude/settings.json").read_text())
+        assert settings["hooks"]["Stop"][-1]["hooks"][-1]["timeout"] > WAKE_SECONDS
     call("JOB")
     client.seen("JOB")
 
@@ -332,15 +335,18 @@ def test_sender_is_told_when_claude_has_a_dialog_open(start, call):
 
 
 @every_client
-def test_session_does_not_speak_from_a_connection_that_was_replaced(start, call, room, kind):
+def test_running_session_takes_the_connection_that_replaced_its_own(start, call, room, kind):
     client = start(kind)
     terminal = client.terminal()
     terminal.ask()
-    assert "restart" not in client.agenvo("connect", kind, room, "--as", "w", "--max-turns", 9).out
-    assert "restart them" in client.agenvo("connect", kind, f"{room}2", "--as", "w").out
+    connect = "connect", client.way.name
+    assert "session(s)" not in client.agenvo(*connect, room, "--as", "w", "--max-turns", 9).out
+    assert "1 running" in client.agenvo(*connect, f"{room}2", "--as", "w").out
     assert "no session" in call("JOB")
-    terminal.ask(("say", {"body": "from the old seat"}), "done")
-    assert "restart the client" in client.model.requests[-1] and everything(room) == ["JOB"]
+    terminal.ask(("say", {"body": "from the new seat"}), "done")
+    assert (everything(room), everything(f"{room}2")) == (["JOB"], ["from the new seat"])
+    Room(f"{room}2").say("lead", "LATER")
+    assert "JOB" not in reaches(client, terminal, "LATER")
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if KINDS[kind].subagent()])

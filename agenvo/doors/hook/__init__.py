@@ -7,7 +7,7 @@ import time
 from ...clients.client import OTHER, PROMPT, START, STOP, TOOL
 from ...errors import AgenvoError, Outage, report
 from ...inbox import brake, processes, turns
-from ...inbox.session import BUSY, IDLE, RETIRED, RUNNER
+from ...inbox.session import BUSY, IDLE, RUNNER
 from ...inbox.state import ASIDE, LENT, REMINDER, WAITING
 from ...message import compact
 from .attend import attend, follow, note_tool
@@ -104,8 +104,6 @@ class Hook:
         if self._holds:
             state.max_turns = self._max_turns
         shows = client.moment in (START, PROMPT, TOOL, STOP) and not client.in_subagent(session)
-        if session.retired and client.moment == PROMPT:
-            self._notices.append(f"agenvo: {RETIRED}")
         if shows and session.present() and self._holds == session.told_second:
             session.told_second, name = not self._holds, repr(self.inbox.speaker[:80])
             freed = f"agenvo: this session is now {name} in the room, and gets its messages."
@@ -127,6 +125,8 @@ class Hook:
             stages = {entry.stage for entry in state.entries if entry.kind != ASIDE}
             return WAITING in stages or (LENT in stages and not state.fresh_loans())
 
+        if prompt and (gone := self.inbox.missing_room()):
+            self._notices.append(f"agenvo: no messages can be delivered: {gone}")
         if self._holds:
             self._remind(session)
             self._serve(due)

@@ -88,10 +88,10 @@ class Waker:
         return bool(self._woken)
 
 
-def wake_in_background(inbox: Inbox, client: Client, seconds: float) -> int:
-    """Be the hook that the client runs in the background. Return its status."""
+def wake_in_background(inbox: Inbox, client: Client, seconds: float) -> bool:
+    """Be the hook that the client runs in the background. Return whether it has nudged."""
     if client.headless():
-        return 0  # it is never idle, and would wait for us
+        return False  # it is never idle, and would wait for us
     name = processes.own_name()
 
     def enlist(_: State, session: Session) -> None:
@@ -99,7 +99,7 @@ def wake_in_background(inbox: Inbox, client: Client, seconds: float) -> int:
         session.rearms = session.rearms or client.moment != STOP
 
     inbox, session = attend(inbox, client, enlist)
-    return 2 if session and Waker(inbox, type(client), session.key, seconds).wake() else 0
+    return session is not None and Waker(inbox, type(client), session.key, seconds).wake()
 
 
 def leave_waker(session: Session, arguments: list[str]) -> None:

@@ -14,6 +14,7 @@ from queue import SimpleQueue
 from typing import Any, BinaryIO
 
 from ... import __version__
+from ...clients import client_called
 from ...errors import AgenvoError, report
 from ...message import MAX_BYTES, load
 from .definitions import DEFINITIONS
@@ -23,6 +24,10 @@ HANDSHAKES = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 STATELESS = "2026-07-28"
 _META = "io.modelcontextprotocol/"
 _SERVER = {"name": "agenvo", "version": __version__}
+_UNCONNECTED = {
+    "name": "agenvo",
+    "description": "This directory has no agenvo room. The command agenvo connect gives it one.",
+}
 _LONGEST_LINE = 3 * MAX_BYTES  # a client may escape all that is not ASCII
 
 Json = dict[str, Any]
@@ -43,12 +48,12 @@ class Server:
         self._calls: dict[str | int, Call] = {}
         self._waiters: list[threading.Thread] = []
         self._client = ""
+        self._opened = False
 
     def serve(self, source: BinaryIO) -> None:
         """Answer requests until the input ends."""
         worker = threading.Thread(target=self._work, daemon=True)
         worker.start()
-        self._queue.put(self._tools.open)
         while line := source.readline(_LONGEST_LINE):
             if len(line) == _LONGEST_LINE and not line.endswith(b"\n"):
                 while (line := source.readline(1 << 20)) and not line.endswith(b"\n"):
@@ -116,6 +121,11 @@ class Server:
             if not isinstance(params, dict):
                 raise _Refusal(-32602, "params must be an object")
             extra = self._era(params)
+            if method == "initialize":
+                self._meet(params.get("clientInfo"))
+            if not self._opened:
+                self._opened = True
+                self._queue.put(lambda: self._tools.open(self._client))
 
             def answer(result: Json) -> None:
                 reply({"jsonrpc": "2.0", "id": key, "result": {**result, **extra}})
@@ -146,22 +156,35 @@ class Server:
             self._client = info["name"]
 
     def _describe(self, method: str, params: Json, stateless: bool) -> Json:
-        about = {"capabilities": {"tools": {}}, "instructions": self._tools.instructions}
         fresh = {"ttlMs": 0, "cacheScope": "private"}
         if method == "initialize":
-            self._meet(params.get("clientInfo"))
             asked = params.get("protocolVersion")
             version = asked if asked in HANDSHAKES else HANDSHAKES[-1]
-            return {"protocolVersion": version, "serverInfo": _SERVER, **about}
+            return {"protocolVersion": version, "serverInfo": _SERVER, **self._about()}
         if method == "server/discover":
             if not stateless:
                 raise _Refusal(-32602, f"_meta lacks {_META}protocolVersion")
-            return {"supportedVersions": [STATELESS], **about, **fresh}
+            return {"supportedVersions": [STATELESS], **self._about(), **fresh}
         if method == "tools/list":
             return {"tools": self._tools.offered_to(self._client), **(fresh if stateless else {})}
+        if method == "prompts/list":
+            return {"prompts": self._prompts(), **(fresh if stateless else {})}
+        if method == "prompts/get":
+            content = {"type": "text", "text": _UNCONNECTED["description"]}
+            return {"messages": [{"role": "user", "content": content}]}
         if method == "ping":
             return {}
         raise _Refusal(-32601, f"unknown method {method[:80]!r}")
+
+    def _about(self) -> Json:
+        if inbox := self._tools.inbox_of(self._client):
+            return {"capabilities": {"tools": {}}, "instructions": self._tools.instructions(inbox)}
+        return {"capabilities": {"tools": {}, **({"prompts": {}} if self._prompts() else {})}}
+
+    def _prompts(self) -> list[Json]:
+        """Some clients warn of a server that offers nothing. A prompt is not shown to the model."""
+        warns = client_called(self._client) in ("gemini", "qwen")
+        return [_UNCONNECTED] if warns and not self._tools.inbox_of(self._client) else []
 
     def _start(self, key: str | int, params: Json, answer: Reply, batched: bool) -> None:
         name, arguments = params.get("name"), params.get("arguments")

@@ -170,7 +170,7 @@ class Runner:
         for reply in self.inbox.cursor.look().replies:
             *others, last = reply.answers
             draft = Draft(self.inbox.speaker, reply.body, reply.to, last, also_answers=others)
-            message = self.inbox.room.publish(draft, reply.after if recovering else None)
+            message = self.inbox.say(draft, reply.after if recovering else None)
             with self.inbox as state:
                 state.replies = []
             for line in notes_for_sender(self.inbox.room, draft.above, message):

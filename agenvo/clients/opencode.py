@@ -1,0 +1,5 @@
+from .plugin import PluginClient
+
+
+class Opencode(PluginClient):
+    NAME = "opencode"

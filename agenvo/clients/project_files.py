@@ -1,0 +1,71 @@
+"""Connections in a project's own files, as release 1.0.0 wrote them: finding and clearing them."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+
+from ..connections import Connection
+from ..connections.checkout import around, checkout_of
+from . import NAME_VARIABLE
+from .claude import ALLOWED
+from .settings import Settings
+
+# For each client, the file with its hooks and the one with its server.
+FILES = {
+    "claude": (".claude/settings.json", ".mcp.json"),
+    "codex": (".codex/hooks.json", ".codex/config.toml"),
+    "gemini": (".gemini/settings.json", ".gemini/settings.json"),
+}
+_SIGN = f"--as-env={NAME_VARIABLE}"
+
+
+def connections(directory: str) -> Iterator[Connection]:
+    """Yield those that a client would find from this directory, the nearest first."""
+    for folder in _folders(directory):
+        for client, files in FILES.items():
+            commands = (_command(os.path.join(folder, name)) for name in files)
+            if words := next(filter(None, commands), None):
+                options = dict(word.split("=", 1) for word in words[1:] if "=" in word)
+                found = Connection(client=client, directory=folder, room=words[0])
+                found.speaker, found.cursor = options.get("--as", ""), options.get("--cursor", "")
+                yield found
+
+
+def clear(settings: Settings, connection: Connection) -> list[str]:
+    """Take a connection out of its project's files, and return their paths."""
+    hooks, server = (os.path.join(connection.directory, n) for n in FILES[connection.client])
+    if _command(hooks):
+        settings.set_hooks(hooks, {})
+    if connection.client == "claude":
+        settings.set_member(hooks, "permissions", "allow", ALLOWED, False)
+    if connection.client == "codex":
+        settings.set_toml_server(server, None)
+    elif _command(server):
+        settings.set_server(server, None)
+    return [hooks, server]
+
+
+def _folders(directory: str) -> list[str]:
+    if not checkout_of(directory).git:
+        return [os.path.realpath(directory)]
+    return [checkout.root for checkout in around(directory)]
+
+
+def _command(path: str) -> list[str]:
+    """Return the arguments of the first door of ours in a settings file, from the room on."""
+    if not os.path.isfile(path):
+        return []
+    with suppress(OSError, ValueError), open(path, encoding="utf-8-sig", errors="replace") as file:
+        texts = [json.loads(each) for each in re.findall(r'"(?:[^"\\\n]|\\.)*"', file.read())]
+        for number, text in enumerate(texts):
+            if " hook " in text and _SIGN in text:
+                words = shlex.split(text, posix=os.name != "nt")
+                return words[words.index("hook") + 1 :]
+            if text == "mcp" and texts[number + 3 : number + 4] == [_SIGN]:
+                return texts[number + 1 : number + 5]
+    return []

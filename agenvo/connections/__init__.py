@@ -1,0 +1,162 @@
+"""Which room and name each checkout has for each client.
+
+A client's own settings only say "ask agenvo". The answer is a file in our state directory, with
+the same name as the connection's mark in the checkout.
+"""
+
+from __future__ import annotations
+
+import os
+
+from ..errors import InputError, StoreError
+from ..files import digest, replace_file, state_folder
+from ..inbox.brake import MAX_TURNS
+from ..inbox.record import Record
+from ..message import load
+from .checkout import MARKS, Checkout, around, is_within
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+
+class Connection(Record):
+    key = ""  # the name of its file and of its mark
+    client = ""
+    directory = ""  # the checkout's root
+    repository = ""  # of a linked worktree, which outlives it
+    former_directory = ""  # where a session that began before a move thinks it is
+
+    room = ""
+    speaker = ""
+    cursor = ""
+    from_start = False
+    audit = ""
+    wait = 0.0
+    wake = True
+    max_turns = MAX_TURNS
+
+    @property
+    def path(self) -> str:
+        return os.path.join(_folder(), f"{self.key}.json")
+
+    @property
+    def stamp(self) -> str:
+        """A file that is there once a hook has run for this connection."""
+        return os.path.join(_folder(), f"{self.key}.fired")
+
+    def mark(self) -> str:
+        """Return the path of its mark, or '' if its checkout is no longer in its directory."""
+        marks = Checkout(self.directory).marks(self.client)
+        return next((mark for mark in marks if os.path.basename(mark) == self.key), "")
+
+    def was_removed(self) -> bool:
+        """Whether it was of a worktree that git no longer has."""
+        worktrees = os.path.join(self.repository, "worktrees")
+        if not self.repository or not os.path.isdir(self.repository) or self.mark():
+            return False
+        names = os.listdir(worktrees) if os.path.isdir(worktrees) else []
+        return not any(os.path.exists(os.path.join(worktrees, n, MARKS, self.key)) for n in names)
+
+    def save(self) -> None:
+        import json
+
+        try:
+            os.makedirs(state_folder(), 0o700, exist_ok=True)
+            os.makedirs(_folder(), exist_ok=True)
+            replace_file(self.path, json.dumps({"version": 1, **self.dump()}).encode(), 0o600)
+        except OSError as error:
+            raise StoreError(f"can't write {self.path}: {error.strerror}; allow that") from None
+
+    def note_hook(self) -> None:
+        try:
+            if not os.path.exists(self.stamp):
+                os.close(os.open(self.stamp, os.O_WRONLY | os.O_CREAT, 0o600))
+        except OSError:
+            pass  # it serves only `status`
+
+
+class Lost(InputError):
+    """The directory was connected, but its connection can't be used. The text has the remedy."""
+
+
+def new_key(client: str) -> str:
+    return _own_prefix(client) + os.urandom(8).hex()
+
+
+def own_marks(checkout: Checkout, client: str) -> list[str]:
+    """Other users of a checkout, and containers, have state directories and marks of their own."""
+    prefix = _own_prefix(client)
+    return [mark for mark in checkout.marks(client) if os.path.basename(mark).startswith(prefix)]
+
+
+def find(directory: str, client: str) -> Connection | None:
+    """Return the connection for a client that was started in this directory."""
+    if not os.path.isdir(directory):
+        return _refuse_if_known(directory, client, "it has moved or gone; start the client anew")
+    for checkout in around(directory):
+        if connection := of_checkout(checkout, client):
+            return connection
+        if checkout.broken:
+            advice = "its repository has moved; run git worktree repair in that"
+            return _refuse_if_known(checkout.root, client, advice)
+    return None
+
+
+def of_checkout(checkout: Checkout, client: str) -> Connection | None:
+    """Return a checkout's own connection, and if the checkout has moved, follow it."""
+    keys = [os.path.basename(mark) for mark in checkout.marks(client)]
+    known = [connection for connection in map(_read, keys) if connection]
+    for connection in known:
+        if connection.directory == checkout.root:
+            return connection
+    for connection in known:
+        if not connection.mark():
+            from .moves import follow
+
+            follow(connection.directory, checkout.root)
+            return _read(connection.key)
+        if os.path.samefile(connection.directory, checkout.root):  # as through a bind mount
+            return connection
+    # A checkout whose mark is also where it was made is a copy, and so is not connected.
+    if not known and own_marks(checkout, client):
+        raise Lost(
+            f"the connection of {checkout.root} is missing from {_folder()}, or damaged; "
+            f"run agenvo connect {client} there again, or with --remove"
+        )
+    return None
+
+
+def everyone() -> Iterator[Connection]:
+    """Yield the connections on this machine, with those whose checkout has gone."""
+    names = sorted(os.listdir(_folder())) if os.path.isdir(_folder()) else []
+    for name in names:
+        connection = name.endswith(".json") and _read(name.removesuffix(".json"))
+        if connection and not connection.was_removed():
+            yield connection
+
+
+def _refuse_if_known(directory: str, client: str, advice: str) -> Connection | None:
+    for each in everyone():
+        places = filter(None, (each.directory, each.former_directory))
+        if each.client == client and any(is_within(directory, place) for place in places):
+            raise Lost(f"{directory} was connected, but {advice}")
+    return None
+
+
+def _read(key: str) -> Connection | None:
+    try:
+        with open(Connection(key=key).path, "rb") as file:
+            return Connection.load(load(file.read(1 << 20)))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def _folder() -> str:
+    if not state_folder():
+        raise InputError("there is no home directory to keep connections in; set XDG_STATE_HOME")
+    return os.path.join(state_folder(), "connections")
+
+
+def _own_prefix(client: str) -> str:
+    return f"{client}.{digest(state_folder())[-8:]}."
