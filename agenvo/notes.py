@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import time
-
-from .clients import NAMES, dialect
 from .errors import AgenvoError, shown
 from .inbox import brake, processes
 from .inbox.addressing import Directory
-from .inbox.session import BUSY, FAILED, INTERRUPTED
 from .inbox.state import Entry
+from .status.presence import NO_SESSION, obstacle
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,7 +16,6 @@ if TYPE_CHECKING:
     from .room import Room
 
 _MOST_CHECKED = 20
-_REARM_SECONDS = 3
 
 
 def notes_for_sender(room: Room, above: str, message: Message) -> list[str]:
@@ -59,22 +55,5 @@ def _out_of_reach(state: State) -> str:
     if not state.hosted or any(processes.out_of_sight(each.process) for each in state.sessions):
         return ""
     session = state.holder()
-    if session is None:
-        return "has no session that can be woken; the message waits for its next one"
-    if processes.suspended(session.process):
-        return "is suspended, as by Ctrl-Z; the message waits until its person resumes it"
-    if session.client in NAMES and dialect(session.client).at_a_dialog(session):
-        return "has a dialog open; the message waits until its person has answered that"
-    if session.waiter and processes.runs(session.waiter):
-        return ""
-    if session.phase == INTERRUPTED:
-        return "was interrupted and can't be woken; the message waits for its person's next prompt"
-    # A waker ends with its nudge, perhaps for this very message, and the turn starts the next.
-    between_wakers = session.phase == BUSY or time.time() - session.since < _REARM_SECONDS
-    if session.wakeable() or (session.rearms and between_wakers):
-        return "failed in its last turn; it will be tried again" if session.phase == FAILED else ""
-    if session.phase != BUSY:
-        return "is idle and can't be woken; the message waits for its person's next prompt"
-    if session.headless:
-        return ""
-    return "can't be woken; if its turn is over, the message waits for its person's next prompt"
+    found = obstacle(session) if session else NO_SESSION
+    return f"{found.cause}; {found.outlook}" if found else ""

@@ -26,7 +26,8 @@ class Room:
     """A conversation in a directory or under an object-store URI. Safe to share among threads.
 
     `warn` receives one line for each file that is passed over; by default it goes to stderr.
-    With `hurried`, an object store that does not answer is given up on within seconds.
+    With `hurried`, an object store that does not answer is given up on within seconds. With
+    `traceless`, hearing leaves no hint in a large room for making the next look faster.
     """
 
     def __init__(
@@ -35,8 +36,9 @@ class Room:
         *,
         warn: Callable[[str], None] = report,
         hurried: bool = False,
+        traceless: bool = False,
     ) -> None:
-        self._store = open_store(os.fspath(location), hurried)
+        self._store = open_store(os.fspath(location), hurried, traceless)
         self._warn = warn
 
     @property

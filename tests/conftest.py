@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from hypothesis import HealthCheck, settings
 from s3 import Minio, Relay, isolate
-from sessions import Session
+from sessions import Session, Started, repository
 from support import missing, package, program
 
 settings.register_profile(
@@ -86,3 +86,22 @@ def session(room):
     yield make
     for each in made:
         each.kill()
+
+
+@pytest.fixture
+def started():
+    """Return a maker of stand-ins for Claude Code, as `connect` has set it up."""
+    made = []
+
+    def make(directory, **options):
+        made.append(Started(directory, **options))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.kill()
+
+
+@pytest.fixture
+def project(tmp_path):
+    return repository(tmp_path / "project")

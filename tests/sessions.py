@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import uuid
+from pathlib import Path
 
-from support import TESTS, Running, agenvo, eventually, framed
+from support import COMMAND, TESTS, Running, agenvo, eventually, framed
 
 from agenvo import Room
 from agenvo.inbox import Inbox
@@ -111,3 +113,90 @@ class Session:
         """Get as far as the end of a first turn."""
         self.start(), self.prompt(), self.stop()
         return self
+
+
+def settings_of(client):
+    name = {"codex": ".codex/hooks.json"}.get(client, f".{client}/settings.json")
+    return json.loads((Path.home() / name).read_text())
+
+
+def git(directory, *arguments):
+    person = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    command = ["git", *person, *map(str, arguments)]
+    return subprocess.run(command, cwd=directory, check=True, text=True, capture_output=True).stdout
+
+
+def repository(directory, files=None):
+    directory.mkdir()
+    for name, text in {"README": "", **(files or {})}.items():
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (directory / name).write_bytes(text.encode())
+    git(directory, "init", "-b", "main")
+    git(directory, "add", "-A")
+    git(directory, "commit", "-m", "first")
+    return directory
+
+
+def release_1(client, room):
+    """Return the project's files as release 1.0.0 wrote them, for the name w."""
+    files = json.loads((TESTS / "clients/release_1.json").read_text())[client]
+    for word, value in {"@PYTHON@": COMMAND[0], "@MAIN@": COMMAND[1], "@ROOM@": room}.items():
+        files = {name: text.replace(word, str(value)) for name, text in files.items()}
+    return files
+
+
+class Started(Session):
+    """Claude Code, started in a directory: it runs what its user's settings say."""
+
+    def __init__(self, directory, env=None):
+        super().__init__(None, env={"CLAUDE_PROJECT_DIR": str(directory), **(env or {})})
+        self.directory = directory
+
+    def send(self, name, command=None, **fields):
+        event = self.event(name, cwd=str(self.directory), **fields)
+        groups = command or settings_of("claude")["hooks"][event["hook_event_name"]]
+        line = command or groups[-1]["hooks"][0]["command"]
+        done = agenvo(
+            line, command=["sh", "-c"], stdin=json.dumps(event), env=self.environment(), cwd="/"
+        )
+        assert done.returncode == 0
+        self.err = done.err
+        return json.loads(done.out) if done.out else None
+
+    def name(self):
+        """Begin a conversation, and return whom the model is told that it is."""
+        self.start()
+        found = re.search(r'You are ("(?:[^"\\]|\\.)*")', text_of(self.prompt()))
+        self.stop()
+        return found and json.loads(found[1])
+
+
+class Server:
+    """The MCP server that Claude Code's settings start in a directory."""
+
+    def __init__(self, directory, caller="claude-code", file=None, env=None):
+        server = json.loads((file or Path.home() / ".claude.json").read_text())
+        server = server["mcpServers"]["agenvo"]
+        self.process = subprocess.Popen(
+            [server["command"], *server["args"]],
+            cwd=directory,
+            env={**os.environ, **(env or {})},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        self.about = self.ask("initialize", clientInfo={"name": caller})
+
+    def ask(self, method, **params):
+        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        self.process.stdin.write(json.dumps(request).encode() + b"\n")
+        self.process.stdin.flush()
+        return json.loads(self.process.stdout.readline())["result"]
+
+    def call(self, tool, **arguments):
+        return self.ask("tools/call", name=tool, arguments=arguments)["content"][0]["text"]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.communicate(timeout=20)

@@ -191,3 +191,14 @@ def mangled(value, chance):
     data = json.dumps(value).encode()
     at, noise = chance.randrange(len(data)), chance.choice([b"\xff", b"\0", b"[" * 9999, b'"', b""])
     return data[:at] + noise + data[at + chance.randrange(20) :]
+
+
+def connect(directory, *arguments, **options):
+    done = agenvo("connect", *arguments, cwd=directory, **options)
+    assert done.returncode == 0, done.err
+    return done.out
+
+
+def snapshot(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}

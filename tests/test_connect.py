@@ -1,137 +1,224 @@
+"""What connect writes, and leaves alone. test_checkouts.py has what then happens."""
+
 import json
 import re
-import subprocess
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
-from support import agenvo, framed, place, posix, refused
+from sessions import git, release_1, repository, settings_of
+from support import COMMAND, agenvo, connect, missing, posix, program, refused, snapshot
 
-CLIENTS = ["claude", "codex", "gemini"]
+from agenvo import installation
+from agenvo.clients import NAMES, dialect
+from agenvo.clients.client import PROMPT
+from agenvo.clients.launcher import Launcher
+
+OLDER = ["claude", "codex", "gemini"]
 THEIRS = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "make lint"}]}]}, "é": 1}
+SERVERS = {"mcpServers": {"other": {"command": "x", "env": {"KEY": "their-secret"}}}}
 FILES = {
     ".claude/settings.json": {**THEIRS, "permissions": {"allow": ["Bash"], "deny": []}},
-    ".mcp.json": {"mcpServers": {"other": {"command": "x", "env": {"KEY": "their-secret"}}}},
+    ".claude.json": SERVERS,
+    ".mcp.json": SERVERS,
     ".codex/hooks.json": THEIRS,
     ".gemini/settings.json": {"hooks": {"disabled": []}, "theme": "dark"},
+    ".qwen/settings.json": {**THEIRS, **SERVERS},
+    ".copilot/mcp-config.json": SERVERS,
+}
+FURNITURE = {
+    **{name: json.dumps(each, indent=4, ensure_ascii=False) + "\n" for name, each in FILES.items()},
+    ".codex/config.toml": '# mine\r\nmodel = "x"\r\n[tui]\r\na = 1\r\n',
 }
 
 
-@pytest.fixture
-def project(tmp_path):
-    (folder := tmp_path / "project").mkdir()
-    return folder
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text.encode())
 
 
-def connect(project, *arguments):
-    return agenvo("connect", *arguments, cwd=project)
+def changes(directory):
+    return git(directory, "status", "--porcelain", "--untracked-files=all")
 
 
-def snapshot(project):
-    return {str(p.relative_to(project)): p.read_bytes() for p in project.rglob("*") if p.is_file()}
-
-
-def furnish(project):
-    for name, settings in FILES.items():
-        (project / name).parent.mkdir(exist_ok=True)
-        text = json.dumps(settings, indent=4, ensure_ascii=False) + "\n"
-        (project / name).write_bytes(text.encode())
-    (project / ".codex/config.toml").write_bytes(b'# mine\r\nmodel = "x"\r\n[tui]\r\na = 1\r\n')
-
-
-@pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.parametrize("client", NAMES)
 @pytest.mark.parametrize("furnished", [False, True])
-def test_idempotent_and_removable_without_a_trace(project, client, furnished):
-    if furnished:
-        furnish(project)
-    before = snapshot(project)
-    dry = connect(project, client, "room", "--as", "a", "--dry-run")
-    assert "would write" in dry.out and "--as=a" in dry.out and "their-secret" not in dry.out
-    assert snapshot(project) == before
-    assert "trust" in connect(project, client, "room", "--as", "a").out
-    connected = snapshot(project)
-    assert "nothing to change" in connect(project, client, "room", "--as", "a").out
-    connect(project, client, "elsewhere", "--as", "b", "--audit", "log", "--wait", 5)
-    assert b"--as=a" not in b"".join(snapshot(project).values())
-    connect(project, client, "room", "--as", "a")
-    assert snapshot(project) == connected
-    assert connect(project, client, "--remove").returncode == 0
-    assert snapshot(project) == before and (furnished or not list(project.iterdir()))
+def test_idempotent_and_removable_without_a_trace(tmp_path, room, client, furnished):
+    (project := tmp_path / "project").mkdir()
+    write(home := Path.home(), FURNITURE if furnished else {})
+    before = snapshot(home)
+    dry = connect(project, client, room, "--as", "a", "--dry-run")
+    assert "would write" in dry and "their-secret" not in dry
+    assert (snapshot(home), snapshot(project), room.exists()) == (before, {}, False)
+    assert dialect(client).TRUST in connect(project, client, room, "--as", "a")
+    connected = snapshot(home)
+    assert "nothing to change" in connect(project, client, room, "--as", "a")
+    options = "--audit", tmp_path / "log", "--wait", 5, "--no-wake"
+    assert "replaces 'a'" in connect(project, client, f"{room}2", "--as", "b", *options)
+    assert snapshot(home) == connected  # so a client asks for no second approval
+    connect(project, client, "--remove")
+    assert snapshot(home) == before and not list(project.iterdir())
+    assert "nothing to change" in connect(project, client, "--remove")
+
+
+@pytest.mark.parametrize("client", NAMES)
+def test_git_shows_nothing_though_client_files_are_tracked_and_the_room_is_inside(tmp_path, client):
+    keep = {".gitignore": "!.claude/**\n!.agents/**\n"}
+    project = repository(tmp_path / "project", {**FURNITURE, **keep})
+    git(project, "worktree", "add", worktree := tmp_path / "w1")
+    room = "talk [1] *"
+    for checkout in (project, worktree):
+        connect(checkout, client, room, "--as=a", "--audit=logs/audit", "--cursor=mine.json")
+        for place in (room, "logs/audit"):
+            agenvo("say", place, "--as", "b", "hello", cwd=checkout)
+        assert changes(checkout) == ""
+        connect(checkout, client, "--remove")
+        assert changes(checkout) == ""
+    (project / "talk 1 x").write_text("")
+    assert "talk 1 x" in changes(project)
+
+
+def test_room_that_git_cannot_ignore_is_refused(tmp_path):
+    project = repository(tmp_path / "project", {".gitignore": "!*/\n!*.json\n"})
+    refused(agenvo("connect", "claude", "room", "--as=a", cwd=project), 2, "! rule")
+    refused(agenvo("connect", "claude", ".", "--as=a", cwd=project), 2, "ignore")
+    assert changes(project) == "" and not snapshot(Path.home())
 
 
 @posix
-def test_written_commands_work_from_anywhere_with_awkward_names(project, tmp_path):
-    room = project / "it's a $(room)"
-    for client, file in zip(
-        CLIENTS, [".claude/settings.json", ".codex/hooks.json", ".gemini/settings.json"]
-    ):
-        connect(project, client, room.name, f'--as=-{client} `x` "😀"')
-        place(room, "hello")
-        name = "AfterTool" if client == "gemini" else "PostToolUse"
-        (group,) = json.loads((project / file).read_text())["hooks"][name]
-        (handler,) = group["hooks"]
-        event = json.dumps({"hook_event_name": name}).encode()
-        done = subprocess.run(
-            handler["command"], shell=True, input=event, capture_output=True, cwd="/"
-        )
-        context = json.loads(done.stdout)["hookSpecificOutput"]["additionalContext"]
-        assert framed(context)[0]["body"] == "hello" and f"-{client} `x`" in context
-        assert handler["timeout"] == (60_000 if client == "gemini" else 60)
-    if sys.version_info >= (3, 11):
-        import tomllib
+@pytest.mark.parametrize("client", NAMES)
+def test_users_settings_name_nothing_of_this_machine(project, tmp_path, monkeypatch, client):
+    monkeypatch.delenv("XDG_STATE_HOME")
+    connect(project, client, "--as", "UNIQUE-NAME")
+    written = b"".join(data for name, data in snapshot(Path.home()).items() if name[:6] != ".local")
+    for private in (tmp_path, COMMAND[0], COMMAND[1], "UNIQUE-NAME"):
+        assert b"--connected" in written and str(private).encode() not in written
 
-        server = tomllib.loads((project / ".codex/config.toml").read_text())["mcp_servers"][
-            "agenvo"
-        ]
-        assert '--as=-codex `x` "😀"' in server["args"] and "XDG_STATE_HOME" in server["env_vars"]
+
+def test_users_settings_stay_until_the_last_checkout_goes(project, tmp_path):
+    other = repository(tmp_path / "other")
+    for checkout in (project, other):
+        connect(checkout, "claude", "--as", "a")
+    connect(project, "claude", "--remove")
+    assert settings_of("claude")["hooks"]
+    connect(other, "claude", "--remove")
+    assert not snapshot(Path.home())
+
+
+@pytest.mark.parametrize(
+    "client, variable",
+    [("claude", "CLAUDE_CONFIG_DIR"), ("codex", "CODEX_HOME"), ("gemini", "GEMINI_CLI_HOME")],
+)
+def test_settings_go_where_the_clients_variable_says(project, tmp_path, client, variable):
+    connect(project, client, "--as", "a", env={variable: str(tmp_path / "else")})
+    assert snapshot(tmp_path / "else") and not snapshot(Path.home())
+
+
+@pytest.mark.parametrize("client", OLDER)
+@pytest.mark.parametrize("again", [("--as", "new"), ("--remove",)])
+def test_connection_of_release_1_is_cleared(tmp_path, room, client, again):
+    compact = {name: "{ }" for name in release_1(client, room) if name.endswith(".json")}
+    project = repository(tmp_path / "project", compact)
+    write(project, release_1(client, room))
+    write(project, {f"{dialect(client).SKILLS}/agenvo-room/SKILL.md": "old"})
+    (project / "sub").mkdir()
+    connect(project / "sub", client, *again)
+    assert changes(project) == ""
+
+
+def test_committed_connection_of_release_1_is_pointed_out(tmp_path, room):
+    skill = {".claude/skills/agenvo-room/SKILL.md": "theirs"}
+    project = repository(tmp_path / "project", {**release_1("claude", room), **skill})
+    assert "commit this too" in connect(project, "claude", "--as", "a")
+    assert changes(project) == " D .claude/settings.json\n D .mcp.json\n"
 
 
 def test_shared_skill_stays_until_its_last_client_goes(project):
     for client in ("codex", "gemini"):
-        connect(project, client, "room", "--as", client)
-    skill = project / ".agents/skills/agenvo-room/SKILL.md"
+        connect(project, client, "--as", client)
     connect(project, "codex", "--remove")
-    assert skill.read_text() == agenvo("skill").out
+    assert (project / ".agents/skills/agenvo-room/SKILL.md").read_text() == agenvo("skill").out
     connect(project, "gemini", "--remove")
-    assert not list(project.iterdir())
+    assert not (project / ".agents").exists()
 
 
-def test_tables_that_codex_added_inside_our_block_are_kept(project):
-    connect(project, "codex", "room", "--as", "a")
-    path = project / ".codex/config.toml"
-    path.write_text(
-        path.read_text().replace("# agenvo connect: end", "[x]\ny = 1\n# agenvo connect: end")
-    )
+def test_what_codex_adds_around_our_table_is_kept(project):
+    write(Path.home(), {".codex/config.toml": 'model = "x"\n'})
+    connect(project, "codex", "--as", "a")
+    path, theirs = Path.home() / ".codex/config.toml", "\n# note\n[x]\ny = [\n  1,\n]\n"
+    path.write_text(f"{path.read_text()}\n[mcp_servers.agenvo.tools.say]\na = 1\n{theirs}")
+    assert "nothing to change" in connect(project, "codex", "--as", "a")
+    if sys.version_info >= (3, 11):
+        import tomllib
+
+        passed = tomllib.loads(path.read_text())["mcp_servers"]["agenvo"]["env_vars"]
+        assert {"AWS_CONTAINER_CREDENTIALS_FULL_URI", "https_proxy", "AGENVO_AS"} < set(passed)
     connect(project, "codex", "--remove")
-    assert path.read_text() == "[x]\ny = 1\n"
+    assert path.read_text() == f'model = "x"\n{theirs}'
 
 
 @pytest.mark.parametrize(
     "client, name, text",
     [
-        ("claude", ".mcp.json", '{"a": 1,}'),
+        ("claude", ".claude.json", '{"a": 1,}'),
         ("claude", ".claude/settings.json", '{"hooks": {"Stop": 7}}'),
         ("gemini", ".gemini/settings.json", "// a comment\n{}"),
         ("codex", ".codex/config.toml", '[mcp_servers.agenvo]\ncommand = "mine"\n'),
     ],
 )
 def test_file_that_cannot_be_edited_safely_changes_nothing(project, client, name, text):
-    (project / name).parent.mkdir(exist_ok=True)
-    (project / name).write_text(text)
-    refused(connect(project, client, "room", "--as", "a"), 2, name, "nothing was changed")
-    assert snapshot(project) == {name: text.encode()}
+    write(Path.home(), {name: text})
+    before = snapshot(project)
+    refused(agenvo("connect", client, "--as", "a", cwd=project), 2, name, "nothing was changed")
+    assert (snapshot(Path.home()), snapshot(project)) == ({name: text.encode()}, before)
 
 
-def test_no_secret_reaches_a_project_file(project, minio):
+def test_no_secret_is_saved(project, minio):
     for secret in (
         {"secret_access_key": "s"},
         {"aws_token": "s"},
         {"endpoint": "http://u:p@127.0.0.1:1"},
     ):
-        refused(connect(project, "claude", minio.room(**secret), "--as", "a"), 2, "credential")
-        refused(connect(project, "codex", "r", "--as", "a", "--audit", minio.room(**secret)), 2)
-    assert not snapshot(project)
-    assert connect(project, "claude", location := minio.room(), "--as", "a").returncode == 0
-    assert location in (project / ".mcp.json").read_text()
+        for place in ([minio.room(**secret)], ["--audit", minio.room(**secret)]):
+            refused(agenvo("connect", "claude", *place, "--as=a", cwd=project), 2, "credential")
+    assert not snapshot(Path.home())
+
+
+def test_room_is_needed_outside_a_repository(tmp_path):
+    refused(agenvo("connect", "claude", "--as", "a", cwd=tmp_path), 2, "name a room")
+
+
+@pytest.mark.parametrize("shell", ["sh", "bash", "zsh", "fish"])
+def test_hook_is_read_alike_by_each_login_shell(project, tmp_path, shell):
+    found = shutil.which(shell, path=f"{program('AGENVO_SHELLS')}:/bin") or missing(shell)
+    env = {"XDG_STATE_HOME": str(Path.home() / "it's $x é")}
+    connect(project, "codex", "--as", "a", "--no-wake", env=env)
+    line = settings_of("codex")["hooks"]["UserPromptSubmit"][0]["hooks"][0]["command"]
+    event = json.dumps({"hook_event_name": "UserPromptSubmit"})
+    assert "You are" in agenvo(line, command=[found, "-c"], stdin=event, cwd=project).out
+    shutil.rmtree(env["XDG_STATE_HOME"])
+    assert agenvo(line, command=[found, "-c"], stdin=event, cwd=project).returncode == 0
+
+
+@posix
+@pytest.mark.parametrize("client", OLDER)
+def test_hook_for_windows_runs_in_the_clients_shell(project, tmp_path, monkeypatch, client):
+    """With PowerShell 7 and bash as they are here; Windows itself is not run."""
+    kind, pwsh = dialect(client), f"{program('AGENVO_SHELLS')}/pwsh"
+    shell = ["bash", "-c"] if client == "claude" else [pwsh, "-NoProfile", "-Command"]
+    connect(project, client, "--as", "é", "--no-wake")
+    (link := tmp_path / "Program Files (x86) it's \u2019$x").symlink_to(COMMAND[1])
+    name = next(name for name, moment in kind.MOMENTS.items() if moment == PROMPT)
+    env = {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
+    for python, wanted in [(COMMAND[0], 'You are "é"'), (str(tmp_path / "gone"), "no longer runs")]:
+        monkeypatch.setattr(installation, "lasting_command", lambda p=python: [p, str(link)])
+        line = Launcher(kind, windows=True).handlers()[name]["hooks"][0]["command"]
+        event = json.dumps({"hook_event_name": name})
+        done = agenvo(line, command=shell, stdin=event, cwd=project, env=env)
+        assert done.returncode == 0 and wanted in str(json.loads(done.out))
+        assert client == "claude" or "||" not in line  # which PowerShell 5.1 lacks
 
 
 def test_skill_has_the_front_matter_that_clients_need():

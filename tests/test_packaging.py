@@ -6,13 +6,17 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
-from support import ROOT, agenvo, bodies, lines, missing, posix
+from support import ROOT, agenvo, bodies, connect, lines, missing, posix, program
 from web import Served
+
+OUTSIDE = dict(os.environ)  # with the real home, where pip may have its settings
 
 
 def run(*command, **options):
+    options.setdefault("env", OUTSIDE)
     return subprocess.run(list(map(str, command)), check=True, capture_output=True, **options)
 
 
@@ -35,9 +39,11 @@ def does_its_job(command, folder):
     assert use("skill").out == agenvo("skill").out
     use("run", "room", "--as", "c", "--once", "--", sys.executable, "-c", "print('pong')")
     assert use("connect", "claude", "room", "--as", "b").returncode == 0
-    server = json.loads((folder / ".mcp.json").read_text())["mcpServers"]["agenvo"]
+    server = json.loads((Path.home() / ".claude.json").read_text())["mcpServers"]["agenvo"]
     ask = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "hear"}}
-    assert "pong" in agenvo(*server["args"], command=[server["command"]], stdin=json.dumps(ask)).out
+    line = [server["command"], *server["args"]]
+    assert "pong" in agenvo(command=line, stdin=json.dumps(ask), cwd=folder).out
+    assert use("connect", "pi", "room", "--as", "d").returncode == 0
     with Served(folder / "room", command=command) as served, served.open("/app.js") as response:
         assert b"stayConnected" in response.read()
 
@@ -112,3 +118,23 @@ def test_installed_outside_the_checkout(one_file, tmp_path, source):
     frozen = run(venv / "bin/pip", "freeze").stdout.splitlines()
     assert len(frozen) == 1 and list(venv.rglob("agenvo/py.typed"))
     assert bundle(work / "pyz", venv / "bin/python", work).read_bytes() == one_file.read_bytes()
+
+
+@posix
+def test_connection_survives_a_reinstall_on_another_python(tmp_path, project, started):
+    first, second = program("AGENVO_PYTHONS").split(os.pathsep)
+    shutil.copytree(ROOT / "agenvo", (source := tmp_path / "source") / "agenvo")
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    run(sys.executable, "-m", "build", "--wheel", source)
+    venv, link = tmp_path / "venvs/agenvo", tmp_path / "agenvo"
+    link.symlink_to(venv / "bin/agenvo")
+
+    def install(python):  # as pipx does it
+        run(python, "-m", "venv", "--clear", venv)
+        run(venv / "bin/pip", "install", "--no-index", *source.glob("dist/*.whl"))
+
+    install(first)
+    connect(project, "claude", "--as", "a", command=[link])
+    install(second)
+    assert started(project).name() == "a"

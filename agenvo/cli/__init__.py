@@ -20,6 +20,7 @@ COMMANDS = {
     "hear": "print other speakers' messages; wait, follow, page or search",
     "who": "list a room's speakers",
     "connect": "give Claude Code, Codex or another agent client a room and a name",
+    "status": "tell why an agent is silent",
     "run": "let any command take part in a room",
     "serve": "show a room in the browser, and over HTTP",
     "mcp": "serve a room as MCP tools on stdin and stdout",

@@ -38,6 +38,7 @@ def run(arguments: list[str]) -> int:
         inbox = Inbox(room, args.speaker, args.cursor, from_start=args.from_start)
         connection = Connection(
             room=keepable(location, room),
+            identity="" if os.path.isabs(room.identity) else room.identity,
             speaker=args.speaker,
             cursor=inbox.cursor.path if args.cursor else "",
             from_start=args.from_start,

@@ -11,7 +11,7 @@ import argparse
 import os
 import sys
 
-from ..errors import InputError, report, shown
+from ..errors import InputError, shown
 from ..query import check_count, check_seconds
 from ..room import Room
 from .output import write
@@ -167,10 +167,10 @@ def _looks_like_option(argument: str) -> bool:
     return argument[:1] == "-" and one_word and argument.lstrip("-")[:1].isalpha()
 
 
-def open_room(location: str, hurried: bool = False, warn: Callable[[str], None] = report) -> Room:
+def open_room(location: str, **options: Any) -> Room:
     if "://" in location and not location.startswith(("file:", "fs:")):
         import signal
 
         # Python's own handler would wait until OpenDAL's request has ended.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    return Room(location, warn=warn, hurried=hurried)
+    return Room(location, **options)

@@ -30,8 +30,8 @@ def connections(directory: str) -> Iterator[Connection]:
         for client, files in FILES.items():
             commands = (_command(os.path.join(folder, name)) for name in files)
             if words := next(filter(None, commands), None):
-                options = dict(word.split("=", 1) for word in words[1:] if "=" in word)
-                found = Connection(client=client, directory=folder, room=words[0])
+                options = dict(word.split("=", 1) for word in words[4:] if "=" in word)
+                found = Connection(client=client, directory=folder, server=words[:2], room=words[3])
                 found.speaker, found.cursor = options.get("--as", ""), options.get("--cursor", "")
                 yield found
 
@@ -57,15 +57,16 @@ def _folders(directory: str) -> list[str]:
 
 
 def _command(path: str) -> list[str]:
-    """Return the arguments of the first door of ours in a settings file, from the room on."""
+    """Return the first of our commands in a settings file: Python, agenvo, a door, a room..."""
     if not os.path.isfile(path):
         return []
     with suppress(OSError, ValueError), open(path, encoding="utf-8-sig", errors="replace") as file:
         texts = [json.loads(each) for each in re.findall(r'"(?:[^"\\\n]|\\.)*"', file.read())]
+        texts = [text for text in texts if text != "args"]
         for number, text in enumerate(texts):
-            if " hook " in text and _SIGN in text:
+            words = texts[number : number + 7]
+            if _SIGN in text:
                 words = shlex.split(text, posix=os.name != "nt")
-                return words[words.index("hook") + 1 :]
-            if text == "mcp" and texts[number + 3 : number + 4] == [_SIGN]:
-                return texts[number + 1 : number + 5]
+            if words[5:6] == [_SIGN] and words[2] in ("hook", "mcp"):
+                return words
     return []

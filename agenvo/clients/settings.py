@@ -34,9 +34,11 @@ class Settings:
 
     def __init__(self) -> None:
         self.changes: dict[str, bytes | None] = {}
+        self.seen: dict[str, None] = {}  # all that were looked at, in order
 
     def read(self, name: str) -> bytes | None:
         """Return a file as it would be after the changes so far."""
+        self.seen[name] = None
         return self.changes[name] if name in self.changes else _stored(name)
 
     def listing(self, folder: str) -> list[str]:
@@ -45,7 +47,7 @@ class Settings:
         return [name for name in names if self.changes.get(os.path.join(folder, name), b"") == b""]
 
     def put(self, name: str, data: bytes | None) -> None:
-        self.changes[name] = data
+        self.changes[name], self.seen[name] = data, None
         if data == _stored(name):
             del self.changes[name]
 
@@ -54,7 +56,8 @@ class Settings:
             try:
                 if data is not None:
                     os.makedirs(os.path.dirname(path), exist_ok=True)
-                    replace_file(path, data)
+                    # A client may later put its own secrets in a file that we made.
+                    replace_file(path, data, 0o600 if path.endswith((".json", ".toml")) else 0o666)
                     continue
                 with suppress(FileNotFoundError):
                     os.unlink(path)

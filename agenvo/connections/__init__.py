@@ -18,6 +18,16 @@ from .checkout import MARKS, Checkout, around, is_within
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
+    from typing import Any, ClassVar
+
+    from ..inbox.session import Session
+
+
+class Written(Record):
+    """A file of the client's, and how many of our commands were put in it."""
+
+    path = ""
+    commands = 0
 
 
 class Connection(Record):
@@ -28,6 +38,7 @@ class Connection(Record):
     former_directory = ""  # where a session that began before a move thinks it is
 
     room = ""
+    identity = ""  # of a bucket, which its variables may have decided
     speaker = ""
     cursor = ""
     from_start = False
@@ -35,6 +46,12 @@ class Connection(Record):
     wait = 0.0
     wake = True
     max_turns = MAX_TURNS
+
+    # For `status` to check.
+    settings: list[Written]
+    server: list[str]
+
+    LISTS: ClassVar[dict[str, Any]] = {"settings": Written, "server": str}
 
     @property
     def path(self) -> str:
@@ -49,6 +66,14 @@ class Connection(Record):
         """Return the path of its mark, or '' if its checkout is no longer in its directory."""
         marks = Checkout(self.directory).marks(self.client)
         return next((mark for mark in marks if os.path.basename(mark) == self.key), "")
+
+    def covers(self, session: Session) -> bool:
+        """Whether the session is of this client, in this checkout and not in one inside it."""
+        if session.client != self.client or session.directory == self.directory:
+            return session.client == self.client
+        return bool(session.directory) and any(
+            checkout.root == self.directory for checkout in around(session.directory)
+        )
 
     def was_removed(self) -> bool:
         """Whether it was of a worktree that git no longer has."""
@@ -108,14 +133,16 @@ def of_checkout(checkout: Checkout, client: str) -> Connection | None:
     keys = [os.path.basename(mark) for mark in checkout.marks(client)]
     known = [connection for connection in map(_read, keys) if connection]
     for connection in known:
-        if connection.directory == checkout.root:
-            return connection
+        if connection.directory != checkout.root:
+            continue
+        if connection.repository and not os.path.isdir(connection.repository):
+            old, new = connection.repository, checkout.repository()
+            suffix = os.sep + ".git"
+            return _follow(connection, old.removesuffix(suffix), new.removesuffix(suffix))
+        return connection
     for connection in known:
         if not connection.mark():
-            from .moves import follow
-
-            follow(connection.directory, checkout.root)
-            return _read(connection.key)
+            return _follow(connection, connection.directory, checkout.root)
         if os.path.samefile(connection.directory, checkout.root):  # as through a bind mount
             return connection
     # A checkout whose mark is also where it was made is a copy, and so is not connected.
@@ -134,6 +161,13 @@ def everyone() -> Iterator[Connection]:
         connection = name.endswith(".json") and _read(name.removesuffix(".json"))
         if connection and not connection.was_removed():
             yield connection
+
+
+def _follow(connection: Connection, old: str, new: str) -> Connection | None:
+    from .moves import follow
+
+    follow(old, new)
+    return _read(connection.key)
 
 
 def _refuse_if_known(directory: str, client: str, advice: str) -> Connection | None:

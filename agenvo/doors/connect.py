@@ -14,8 +14,8 @@ from .. import connections, installation
 from ..clients import NAMES, dialect, project_files
 from ..clients.launcher import Launcher
 from ..clients.settings import Settings
-from ..connections import Connection, Lost, git
-from ..connections.checkout import Checkout, around, checkout_of, is_within
+from ..connections import Connection, Lost, Written, git
+from ..connections.checkout import Checkout, around, checkout_of
 from ..errors import AgenvoError, InputError, StoreError, shown
 from ..inbox import Inbox, turns
 from ..inbox.registry import Registry
@@ -30,14 +30,17 @@ class Change:
     """What connecting or disconnecting will do. `remarks` are for the person."""
 
     def __init__(self, directory: str, client: str) -> None:
-        self._client, self._directory = dialect(client), directory
+        self._client = dialect(client)
         self.checkout, self.before = _connected_checkout(directory, client)
         self.files = Settings()
         self.remarks: list[str] = []
         self.exclusions: list[git.Exclusion] = []
         self._after: Connection | None = None
         self._replaced = [self.before] if self.before else []
-        self._clear_project_files()
+        self._cleared: list[str] = []
+        for old in project_files.connections(directory):
+            if old.client == client:
+                self._clear(old)
 
     def connect(self, connection: Connection) -> None:
         name, checkout, before = self._client.NAME, self.checkout, self.before
@@ -48,9 +51,17 @@ class Change:
         if checkout.git and checkout.repository() != os.path.realpath(checkout.git):
             connection.repository = checkout.repository()
         self._after = connection
+        for old in project_files.connections(os.path.expanduser("~")):
+            if old.client == name and old.directory != checkout.root:
+                self.remarks.append(f"This ends the connection made in {old.directory}.")
+                self._clear(old)
         launcher = Launcher(self._client)
         if not launcher.windows:
             self.files.put(launcher.path, launcher.script())
+        self._client.configure(own := Settings(), launcher)
+        counts = {path: (own.read(path) or b"").count(b"--connected=") for path in own.seen}
+        connection.settings = [Written(path=path, commands=n) for path, n in counts.items() if n]
+        connection.server = launcher.arguments("mcp")
         self._client.configure(self.files, launcher)
         if not connection.mark():
             folder = checkout.mark_folders()[0]
@@ -105,7 +116,15 @@ class Change:
                 raise StoreError(f"can't make the room {after.room}: {error.strerror}") from None
         if after and self.saves():
             after.save()
-        self.files.apply()
+        for path in self._cleared:  # last, so that a failure leaves the old connection working
+            if path in self.files.changes:
+                self.files.changes[path] = self.files.changes.pop(path)
+        try:
+            self.files.apply()
+        except StoreError:
+            if after and not after.mark():
+                os.unlink(after.path)
+            raise
         seat = after and (after.room, after.speaker, after.cursor, after.wake)
         for old in self._replaced:
             if not old.key or (old.room, old.speaker, old.cursor, old.wake) != seat:
@@ -119,10 +138,7 @@ class Change:
         for name in registry.names():
             with Inbox(room, name, registry.path_of(name)) as state:
                 for session in list(state.sessions):
-                    home = session.directory and checkout_of(session.directory)
-                    here = home and is_within(home.root, old.directory)
-                    here = here and home and (not home.git or home.root == self.checkout.root)
-                    if here and session.client == old.client:
+                    if old.covers(session):
                         count += session.present() and not session.alias
                         turns.end(state, session)
         if count:
@@ -130,16 +146,16 @@ class Change:
             then = "take the new connection at their next prompt" if changes else "need a restart"
             self.remarks.append(f"{count} running session(s) have left the room, and {then}.")
 
-    def _clear_project_files(self) -> None:
-        for old in project_files.connections(self._directory):
-            if old.client != self._client.NAME:
-                continue
-            self._replaced.append(old)
-            paths = project_files.clear(self.files, old)
-            skill = self._skill_path(old.directory)
-            if not self._skill_is_shared(old.directory) and git.staged(skill) is None:
-                self.files.put(skill, None)
-            for path in dict.fromkeys(path for path in paths if path in self.files.changes):
+    def _clear(self, old: Connection) -> None:
+        """Take a connection out of the project's own files."""
+        self._replaced.append(old)
+        paths = [*dict.fromkeys(project_files.clear(self.files, old))]
+        self._cleared += paths
+        skill = self._skill_path(old.directory)
+        if not self._skill_is_shared(old.directory) and git.staged(skill) is None:
+            self.files.put(skill, None)
+        for path in paths:
+            if path in self.files.changes:
                 self._restore(path)
 
     def _restore(self, path: str) -> None:
@@ -173,16 +189,15 @@ class Change:
         return any(dialect(name).SKILLS == self._client.SKILLS for name in others)
 
     def _point_out_namesakes(self, connection: Connection) -> None:
-        room = Room(connection.room).identity
         for other in connections.everyone():
-            if other.key != connection.key and other.speaker == connection.speaker and other.mark():
-                with suppress(AgenvoError):
-                    if Room(other.room).identity == room:
-                        self.remarks.append(
-                            f"Note: {other.client} in {other.directory} is {shown(other.speaker)} "
-                            "in this room too. Only the first to start gets that name's messages; "
-                            "for two agents, connect again with another name."
-                        )
+            same_room = (other.identity or other.room) == (connection.identity or connection.room)
+            same_seat = same_room and other.speaker == connection.speaker
+            if same_seat and other.key != connection.key and other.mark():
+                self.remarks.append(
+                    f"Note: {other.client} in {other.directory} is {shown(other.speaker)} in this "
+                    "room too. Only the first to start gets that name's messages; for two agents, "
+                    "connect again with another name."
+                )
 
 
 def _connected_checkout(directory: str, client: str) -> tuple[Checkout, Connection | None]:

@@ -25,6 +25,10 @@ if TYPE_CHECKING:
     from ..message import Draft, Message
     from ..room import Room
 
+ROOM_GONE = (
+    "the room {} has gone; if it has moved, run agenvo connect with its new path, "
+    "and to begin it anew, make that directory"
+)
 CONTEXT_MESSAGES = 5
 REMINDERS = 5
 _MOST_CALLS = 300  # with this many waiting, later messages are left in the room for now
@@ -91,10 +95,7 @@ class Inbox:
         state, path = self.cursor.look(), self.room.name
         if not (state.had_room or state.position) or not os.path.isabs(path) or self.room.exists():
             return ""
-        return (
-            f"the room {path} has gone; if it has moved, run agenvo connect with its new path, "
-            "and to begin it anew, make that directory"
-        )
+        return ROOM_GONE.format(path)
 
     def say(self, draft: Draft, unless_said_after: str | None = None) -> Message:
         """Speak in the room, but never in a second one where that was."""

@@ -83,12 +83,26 @@ class Registry:
         return os.path.join(self._home, f"{digest(self._room, speaker)}.json")
 
     def _card(self, name: str) -> tuple[str, str]:
-        try:
-            with open(os.path.join(self._cards, name), "rb") as file:
-                speaker, path = load(file.read())
-            return str(speaker), os.fsdecode(bytes.fromhex(path))
-        except (OSError, ValueError, TypeError):
-            return "", ""
+        return _read_card(os.path.join(self._cards, name))
+
+
+def enrolled(room: str | None) -> Iterator[tuple[str, str, str]]:
+    """Yield the room, the name and the cursor's path of each inbox, of one room or of all."""
+    names = [f"{digest(room)}.names"] if room else _listing(state_folder())
+    for folder in [os.path.join(state_folder(), n) for n in names if n.endswith(".names")]:
+        for card in _listing(folder):
+            speaker, path = _read_card(os.path.join(folder, card))
+            if owner := owner_of(path):
+                yield owner[0], speaker, path
+
+
+def _read_card(path: str) -> tuple[str, str]:
+    try:
+        with open(path, "rb") as file:
+            speaker, cursor = load(file.read())
+        return str(speaker), os.fsdecode(bytes.fromhex(cursor))
+    except (OSError, ValueError, TypeError):
+        return "", ""
 
 
 def _listing(folder: str) -> list[str]:

@@ -56,7 +56,7 @@ if TYPE_CHECKING:
         def watch(self) -> Watch: ...
 
 
-def open_store(location: str, hurried: bool = False) -> Store:
+def open_store(location: str, hurried: bool = False, traceless: bool = False) -> Store:
     """Return the store for a path or a URI, without touching it."""
     if not location or "\0" in location:
         raise InputError("the room is empty or holds a NUL; give a directory or a URI")
@@ -74,7 +74,7 @@ def open_store(location: str, hurried: bool = False) -> Store:
     path = os.path.expanduser(location)
     if path == "~" or path.startswith("~/"):
         raise InputError("there is no home directory for ~ to mean; give the room's full path")
-    return LocalStore(path)
+    return LocalStore(path, traceless)
 
 
 def select(listing: Iterable[str], start: str, stop: str = "", newest: int = 0) -> list[str]:

@@ -24,13 +24,13 @@ _FIRST_READ = 16384
 
 
 class LocalStore:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, traceless: bool = False) -> None:
         try:
             # Only the kernel knows where `link/..` leads.
             self.name = os.path.realpath(path) if ".." in path else os.path.abspath(path)
         except OSError:
             raise StoreError("the current directory is gone; give the room's full path") from None
-        self._lister = Lister()
+        self._lister = Lister(traceless)
 
     def identity(self) -> str:
         return os.path.realpath(self.name)

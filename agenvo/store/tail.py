@@ -41,7 +41,8 @@ class Tail:
 class Lister:
     """Answers `Store.names` for one directory. Threads may share it: tails never change."""
 
-    def __init__(self) -> None:
+    def __init__(self, traceless: bool = False) -> None:
+        self._writes = not traceless
         self._tail: Tail | None = None
         self._large = False
         self._seen = "", 0.0
@@ -55,12 +56,12 @@ class Lister:
             return names
         expected = self._large = self._large or bool(tail)
         found = without_gaps(lambda bound: self._look(room, start, bound, newest), stop)
-        if self._large and not (expected or found) and room.writable():
+        if self._large and not (expected or found) and self._writes and room.writable():
             self._look(room, "~", "", 0)  # now that we know it is large, leave a tail
         return found
 
     def _look(self, room: Folder, start: str, stop: str, newest: int) -> tuple[list[str], bool]:
-        hidden, settled = _probe(room) if self._large else (None, "")
+        hidden, settled = _probe(room) if self._large and self._writes else (None, "")
         try:
             stamp, began = room.stamp(), time.monotonic()
             seen = self._seen

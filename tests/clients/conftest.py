@@ -8,8 +8,8 @@ def start(tmp_path, room):
     (project := tmp_path / "project").mkdir()
     clients = []
 
-    def connected(kind, *options, name="w"):
-        clients.append(client := Client(kind, tmp_path, project))
+    def connected(kind, *options, name="w", trusted=()):
+        clients.append(client := Client(kind, tmp_path, project, trusted))
         if name:
             client.agenvo("connect", client.way.name, room, "--as", name, *options)
         return client

@@ -53,7 +53,7 @@ DEFINITIONS = {
         before=("string", "Look only before this id."),
         all=("boolean", "Include your own messages."),
     ),
-    "who": _tool("who", "List the room's speakers, with message counts and last activity.", []),
+    "who": _tool("who", "List the room's speakers, and whether each agent can hear you now.", []),
     "join": _tool(
         "join",
         "Only when your user asks: take over this project's name in the room from another "

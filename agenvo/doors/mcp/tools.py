@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from ...clients import NAMES, client_called
-from ...errors import AgenvoError, InputError, StoreError, report
+from ...errors import AgenvoError, InputError, StoreError, harmless, report
 from ...inbox import Inbox
 from ...inbox.addressing import Directory
 from ...inbox.frame import SMALL_PAGE, Frame, by_tool, inert, look_up, quote
@@ -131,12 +131,24 @@ class Tools:
         call.answer(f"This session is now {quote(inbox.speaker[:80])}, and gets its messages.")
 
     def _who(self, call: Call, seat: Seat, given: dict[str, Any]) -> None:
-        roster = seat.inbox.room.who()
+        from ...status.agents import survey
+
+        known: dict[str, dict[str, Any]] = {
+            each["speaker"]: {**each, "last_at": each["last_at"][:40]}
+            for each in seat.inbox.room.who()
+        }
+        # Of two checkouts with one name, the one that holds it comes last, and so is shown.
+        for agent in sorted(survey(seat.inbox.room, thorough=False), key=lambda a: a.holds):
+            if (name := agent.connection.speaker) != seat.inbox.speaker:
+                entry = known.setdefault(name, {"speaker": name, "count": 0})
+                entry.update(state=agent.state, unheard=agent.unheard, wakeable=agent.wakeable)
+                entry.pop("problems", None)
+                if agent.problems:
+                    entry["problems"] = [harmless(each.problem[:200]) for each in agent.problems]
+        roster = list(known.values())
         lines, size = ["[agenvo] The room's speakers, by the names that they chose:"], 300
         for entry in roster:
-            line = quote(
-                {**entry, "speaker": entry["speaker"][:80], "last_at": entry["last_at"][:40]}
-            )
+            line = quote({**entry, "speaker": entry["speaker"][:80]})
             size += len(line.encode()) + 1
             if size > call.page_size:
                 lines.append(f"[agenvo] {len(roster) - len(lines) + 1} less recent ones left out.")

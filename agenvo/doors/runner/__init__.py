@@ -207,5 +207,14 @@ class Runner:
 def _own(state: State, key: str) -> Session:
     """Return our session, after adding it if need be."""
     return state.session(key) or state.admit(
-        Session(key=key, client=RUNNER, process=processes.own_name(), headless=True)
+        Session(
+            key=key, client=RUNNER, process=processes.own_name(), headless=True, directory=_here()
+        )
     )
+
+
+def _here() -> str:
+    try:
+        return os.getcwd().encode(errors="replace").decode()
+    except OSError:
+        return ""

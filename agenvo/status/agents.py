@@ -1,0 +1,173 @@
+"""The agents on this machine: those that are connected, and any others that run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from .. import connections
+from ..clients import NAMES, dialect, project_files
+from ..connections import Connection
+from ..errors import AgenvoError, harmless, without_secrets
+from ..inbox import brake, processes
+from ..inbox.cursor import Cursor
+from ..inbox.registry import Registry, enrolled
+from ..inbox.session import BUSY, Session
+from ..inbox.state import CALL, Entry, State
+from ..room import Room
+from . import presence, setup
+from .setup import Problem
+
+WORKING, IDLE, BRAKED, NOT_RUNNING = "working", "idle", "braked", "not running"
+
+
+class Agent:
+    """`connected` is false for one that is known only by its session, such as a runner."""
+
+    def __init__(self, connection: Connection, connected: bool = True) -> None:
+        self.connection, self.connected = connection, connected
+        self.identity = connection.identity or setup.identity(connection.room)
+        self.state, self.holds, self.wakeable = NOT_RUNNING, False, False
+        self.unheard: int | None = None  # if the room can't be read
+        self.problems: list[Problem] = []
+        self.inbox = State(new=True)
+
+    def fields(self) -> dict[str, Any]:
+        connection = self.connection
+        return {
+            "speaker": connection.speaker,
+            "room": harmless(without_secrets(connection.room)),
+            "directory": harmless(connection.directory) or None,
+            "client": connection.client,
+            "state": self.state,
+            "unheard": self.unheard,
+            "wakeable": self.wakeable,
+            "problems": [{"problem": harmless(p), "remedy": harmless(r)} for p, r in self.problems],
+        }
+
+    def judge(self) -> None:
+        inbox, problems = self.inbox, self.problems
+        running = [each for each in inbox.sessions if _runs(each) and not each.alias]
+        session = next(filter(self.connection.covers, running), None)
+        if session is None:
+            if self.unheard and not problems:
+                problems.append(Problem("calls wait, and no session runs", self._how_to_start()))
+            return
+        self.state = WORKING if presence.is_working(session) else IDLE
+        if session is not running[0]:
+            holder = f"{running[0].client} in {running[0].directory or 'another directory'}"
+            remedy = 'tell this agent "take over in agenvo", or connect it under another name'
+            problems.append(Problem(f"{holder} holds this name, and gets its messages", remedy))
+            return
+        self.holds = True
+        if second := sum(map(self.connection.covers, running[1:])):
+            remedy = 'tell such an agent "take over in agenvo" or "join agenvo as NAME"'
+            problems.append(Problem(f"{second} further session(s) here get no messages", remedy))
+        if processes.out_of_sight(session.process):
+            self.wakeable = bool(session.waker)
+            return
+        self.wakeable = presence.can_be_woken(session)
+        obstacle = presence.obstacle(session)
+        if reason := brake.holds(inbox):
+            self.state = BRAKED
+            problems.append(Problem(f"it has stopped answering: {reason}", "give it a prompt"))
+        elif obstacle and (self.wakeable or session.phase != BUSY):
+            problems.append(Problem(f"it {obstacle.cause}", obstacle.remedy))
+
+    def _how_to_start(self) -> str:
+        client, directory = self.connection.client, self.connection.directory
+        return f"in {directory}: {dialect(client).TRUST}"
+
+
+def survey(only: Room | None = None, thorough: bool = True) -> list[Agent]:
+    """Return the agents, perhaps of one room. Being thorough starts each configured command."""
+    agents = _agents(only.identity if only else None)
+    rooms: dict[str, list[Agent]] = {}
+    for agent in agents:
+        if agent.connected:
+            agent.problems += setup.problems(agent.connection, thorough)
+        _read_inbox(agent)
+        rooms.setdefault(agent.identity, []).append(agent)
+    for identity, members in rooms.items():
+        # Of a bucket that no connection names we lack the options, and must not guess a server.
+        places = [a.connection.room for a in members if a.connected or os.path.isabs(identity)]
+        try:
+            if only or places:
+                _count_calls(only or setup.reach(places[0], identity), members)
+        except AgenvoError as error:
+            for agent in members:
+                agent.problems.append(setup.from_error(error))
+    for agent in agents:
+        agent.judge()
+    return agents
+
+
+def _agents(room: str | None) -> list[Agent]:
+    directories = set()
+    with suppress(OSError):
+        directories.add(here := os.getcwd())
+        for client in NAMES:
+            with suppress(AgenvoError):
+                connections.find(here, client)  # which follows this checkout, if it has moved
+    sessions = list(_sessions(room))
+    directories |= {session.directory for _, session in sessions if session.directory}
+    found = {(each.client, each.directory, each.key): each for each in connections.everyone()}
+    taken = {place[:2] for place in found}
+    for directory in directories:
+        for old in project_files.connections(directory):
+            if (old.client, old.directory) not in taken:
+                found[old.client, old.directory, ""] = old
+    agents = [agent for agent in map(Agent, found.values()) if room in (None, agent.identity)]
+    for seat, session in sessions:
+        known = any(
+            (agent.identity, agent.connection.speaker) == (seat.room, seat.speaker)
+            and agent.connection.covers(session)
+            for agent in agents
+        )
+        if _runs(session) and not (session.alias or known):
+            seat.client, seat.directory = session.client, session.directory
+            agents.append(Agent(seat, connected=False))
+    return sorted(agents, key=lambda a: (a.identity, a.connection.speaker, a.connection.directory))
+
+
+def _sessions(only: str | None) -> Iterator[tuple[Connection, Session]]:
+    for room, speaker, path in enrolled(only):
+        with suppress(AgenvoError):
+            for session in Cursor(room, speaker, path).look().sessions:
+                yield Connection(room=room, identity=room, speaker=speaker, cursor=path), session
+
+
+def _runs(session: Session) -> bool:
+    return session.present() or (processes.out_of_sight(session.process) and not session.left)
+
+
+def _read_inbox(agent: Agent) -> None:
+    identity, speaker = agent.identity, agent.connection.speaker
+    try:
+        if path := agent.connection.cursor or Registry(identity).path_of(speaker):
+            agent.inbox = Cursor(identity, speaker, path).look()
+    except AgenvoError as error:
+        agent.problems.append(setup.from_error(error))
+
+
+def _count_calls(room: Room, agents: list[Agent]) -> None:
+    """Count what each has not confirmed, in one pass, and let its copy of the inbox know."""
+    setup.check_room(room)
+    placed = [agent for agent in agents if not agent.inbox.new]
+    later: dict[Agent, list[Entry]] = {agent: [] for agent in placed}
+    if not placed:
+        next(room.hear(None, all=True, last=1), None)  # to see that it opens
+        return
+    for message in room.hear(None, min(each.inbox.position for each in placed) or None, all=True):
+        for agent in placed:
+            name = agent.connection.speaker
+            calls = message.speaker != name and message.calls_on(name)
+            if calls and message.id > agent.inbox.position:
+                later[agent].append(Entry(file=message.file))
+    for agent in placed:
+        if not agent.inbox.braked:  # or these would seem to release it
+            agent.inbox.add(later.pop(agent))
+        owed = [entry for entry in agent.inbox.entries if entry.kind == CALL]
+        agent.unheard = len(owed) + len(later.get(agent, []))

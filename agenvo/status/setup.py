@@ -1,0 +1,115 @@
+"""What can be wrong with a connection before any message is sent."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from ..clients import NAMES, dialect, project_files
+from ..connections import Connection
+from ..connections.checkout import Checkout
+from ..errors import AgenvoError, StoreError, without_secrets
+from ..inbox import ROOM_GONE
+from ..room import Room
+
+
+class Problem(NamedTuple):
+    problem: str
+    remedy: str
+
+
+def from_error(error: AgenvoError) -> Problem:
+    """Our errors give the remedy after a semicolon."""
+    problem, _, remedy = without_secrets(str(error)).partition("; ")
+    return Problem(problem, remedy or "mend that")
+
+
+def problems(connection: Connection, thorough: bool) -> Iterator[Problem]:
+    client, directory = connection.client, connection.directory
+    again = f"in {directory}, run: {_command(connection)}"
+    if not connection.key:
+        if lost := [path for path in connection.server if not os.path.exists(path)]:
+            yield Problem(f"its hooks name {lost[0]}, which has gone", again)
+        else:
+            yield Problem("its room and name are in the project's own files", again)
+        return
+    if Checkout(directory).broken:
+        yield Problem("its repository has moved", "run git worktree repair there")
+        return
+    if not connection.mark():
+        remedy = f"if it moved, run agenvo status there; if not, agenvo connect {client} --remove"
+        yield Problem(f"its checkout is no longer at {directory}", remedy)
+        return
+    for written in connection.settings:
+        if _read(written.path).count(b"--connected=") < written.commands:
+            yield Problem(f"{written.path} no longer has all of agenvo's commands", again)
+    if any(old.client == client for old in project_files.connections(directory)):
+        yield Problem("the project's own files have another connection, which is ignored", again)
+    if thorough and (failure := _failure(tuple(connection.server))):
+        yield Problem(f"its agenvo does not run: {failure}", f"install it; then, {again}")
+    elif client in NAMES and not os.path.exists(connection.stamp):
+        yield Problem("its hooks have never run", f"in {directory}: {dialect(client).TRUST}")
+
+
+def reach(location: str, expected: str) -> Room:
+    room = Room(location, hurried=True, traceless=True)
+    if room.identity != expected:
+        raise StoreError(
+            f"it was connected to {expected}, but this shell's variables lead elsewhere; "
+            "set them as they are for the agent"
+        )
+    return room
+
+
+def check_room(room: Room) -> None:
+    if os.path.isabs(room.name):
+        if not room.exists():
+            raise StoreError(ROOM_GONE.format(room.name))
+        if not os.access(room.name, os.R_OK | os.W_OK | os.X_OK):
+            raise StoreError(f"the room {room.name} is closed to you; allow reading and writing")
+
+
+def identity(location: str) -> str:
+    try:
+        return Room(location).identity
+    except AgenvoError:
+        return without_secrets(location)
+
+
+def _command(connection: Connection) -> str:
+    """Return the command that made the connection. A URI's options are not for showing."""
+    room = "ROOM" if "?" in connection.room else connection.room
+    words = ["agenvo", "connect", connection.client, room, f"--as={connection.speaker}"]
+    usual = Connection()
+    for field in ("cursor", "audit", "wait", "max_turns"):
+        if (value := getattr(connection, field)) != getattr(usual, field):
+            words.append(f"--{field.replace('_', '-')}={'ROOM' if '?' in str(value) else value}")
+    return shlex.join(words if connection.wake else [*words, "--no-wake"])
+
+
+def _read(path: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError:
+        return b""
+
+
+@cache
+def _failure(server: tuple[str, ...]) -> str:
+    """Return why a configured server does not start, or ''."""
+    import subprocess
+
+    try:
+        done = subprocess.run(
+            [*server, "--help"], stdin=subprocess.DEVNULL, capture_output=True, timeout=20
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return str(error)
+    if b"--connected" in done.stdout:
+        return ""
+    last = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    return last[:300] or "it is another program, or an older release"
