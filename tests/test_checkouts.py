@@ -41,7 +41,8 @@ def test_connecting_at_home_reaches_no_project(room, started, dotfiles):
     (home / "notes").mkdir(parents=True)
     connect(home, "claude", room, "--as", "a")
     assert [started(each).name() for each in (home, home / "notes")] == ["a", None]
-    assert not (home / ".claude/skills").exists()
+    connect(home, "codex", room, "--as", "b")
+    assert not (home / ".agents").exists()
 
 
 def test_plain_directory_covers_what_is_below_it_except_repositories(tmp_path, room, started):

@@ -14,6 +14,7 @@ from agenvo import installation
 from agenvo.clients import NAMES, dialect
 from agenvo.clients.client import PROMPT
 from agenvo.clients.launcher import Launcher
+from agenvo.clients.project_files import SKILLS
 
 OLDER = ["claude", "codex", "gemini"]
 THEIRS = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "make lint"}]}]}, "é": 1}
@@ -122,7 +123,7 @@ def test_connection_of_release_1_is_cleared(tmp_path, room, client, again):
     compact = {name: "{ }" for name in release_1(client, room) if name.endswith(".json")}
     project = repository(tmp_path / "project", compact)
     write(project, release_1(client, room))
-    write(project, {f"{dialect(client).SKILLS}/agenvo-room/SKILL.md": "old"})
+    write(project, {f"{SKILLS[client]}/agenvo-room/SKILL.md": "old"})
     (project / "sub").mkdir()
     connect(project / "sub", client, *again)
     assert changes(project) == ""

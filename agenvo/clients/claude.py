@@ -66,7 +66,7 @@ class Claude(Client):
     TURN = "prompt_id"
     WAKER_IN_BACKGROUND = True
 
-    SKILLS = ".claude/skills"
+    SKILLS = ""  # it would show the main checkout's in unconnected worktrees too
     DIRECTORY_VARIABLE = "CLAUDE_PROJECT_DIR"
     WINDOWS_SHELL = "bash"
     TRUST = "Start claude here, and trust the folder if it asks."

@@ -21,6 +21,7 @@ FILES = {
     "codex": (".codex/hooks.json", ".codex/config.toml"),
     "gemini": (".gemini/settings.json", ".gemini/settings.json"),
 }
+SKILLS = {"claude": ".claude/skills", "codex": ".agents/skills", "gemini": ".agents/skills"}
 _SIGN = f"--as-env={NAME_VARIABLE}"
 
 

@@ -94,7 +94,7 @@ class Change:
         plain = self.checkout.mark_folders()[-1]
         if self.files.listing(plain) == [".gitignore"]:
             self.files.put(os.path.join(plain, ".gitignore"), None)
-        if not self._skill_is_shared():
+        if not self._skill_is_shared(self.checkout.root, self._client.SKILLS):
             self._set_skill(None)
         if not kept:
             self._client.configure(self.files, None)
@@ -151,8 +151,9 @@ class Change:
         self._replaced.append(old)
         paths = [*dict.fromkeys(project_files.clear(self.files, old))]
         self._cleared += paths
-        skill = self._skill_path(old.directory)
-        if not self._skill_is_shared(old.directory) and git.staged(skill) is None:
+        folder = project_files.SKILLS[old.client]
+        skill = _skill_path(old.directory, folder)
+        if not self._skill_is_shared(old.directory, folder) and git.staged(skill) is None:
             self.files.put(skill, None)
         for path in paths:
             if path in self.files.changes:
@@ -170,23 +171,20 @@ class Change:
         if b"--as-env" in staged:
             self.remarks.append(f"An earlier connection was committed in {path}; commit this too.")
 
-    def _skill_path(self, directory: str) -> str:
-        return os.path.join(directory, self._client.SKILLS, installation.SKILL, "SKILL.md")
-
     def _set_skill(self, skill: bytes | None) -> None:
-        path = self._skill_path(self.checkout.root)
+        path = _skill_path(self.checkout.root, self._client.SKILLS)
         at_home = self.checkout.root == os.path.realpath(os.path.expanduser("~"))
         # One that the team has committed is theirs, and one at home would reach every project.
         if self._client.SKILLS and not at_home and git.staged(path) is None:
             self.files.put(os.path.join(os.path.dirname(path), ".gitignore"), skill and _UNSEEN)
             self.files.put(path, skill)
 
-    def _skill_is_shared(self, directory: str = "") -> bool:
-        checkout = Checkout(directory) if directory else self.checkout
+    def _skill_is_shared(self, directory: str, folder: str) -> bool:
+        checkout = Checkout(directory)
         others = {name for name in NAMES if checkout.marks(name)}
         others |= {each.client for each in project_files.connections(checkout.root)}
         others.discard(self._client.NAME)
-        return any(dialect(name).SKILLS == self._client.SKILLS for name in others)
+        return any(folder == dialect(name).SKILLS for name in others)
 
     def _point_out_namesakes(self, connection: Connection) -> None:
         for other in connections.everyone():
@@ -198,6 +196,10 @@ class Change:
                     "room too. Only the first to start gets that name's messages; for two agents, "
                     "connect again with another name."
                 )
+
+
+def _skill_path(directory: str, folder: str) -> str:
+    return os.path.join(directory, folder, installation.SKILL, "SKILL.md")
 
 
 def _connected_checkout(directory: str, client: str) -> tuple[Checkout, Connection | None]:

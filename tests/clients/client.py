@@ -24,7 +24,7 @@ class Client:
     def __init__(self, kind, folder, project, trusted=()):
         assert [name for _, name in socket.if_nameindex()] == ["lo"], "use tests/clients/run"
         self.kind, self.way, self.model = kind, KINDS[kind], Model()
-        self.project, self.trusted = project, [project, *trusted]
+        self.project, self.trusted = project, {project, *trusted}
         self.home = folder / f"home-{kind}"
         self.log = self.home / "events"
         self.terminals = []

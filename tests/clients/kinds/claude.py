@@ -12,8 +12,9 @@ class Claude(Kind):
         client.env.update(ANTHROPIC_BASE_URL=client.model.url, ANTHROPIC_API_KEY=KEY)
         client.env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
         events = "SessionStart UserPromptSubmit PostToolUse PostToolUseFailure Stop StopFailure"
-        client.write(".claude/settings.json", client.recorder(f"{events} SubagentStop SessionEnd"))
-        trust = {"hasTrustDialogAccepted": True, "enabledMcpjsonServers": ["agenvo"]}
+        settings = client.recorder(f"{events} SubagentStop SessionEnd")
+        client.write(".claude/settings.json", {**settings, "enabledMcpjsonServers": ["agenvo"]})
+        trust = {"hasTrustDialogAccepted": True}
         state = {"projects": dict.fromkeys(map(str, client.trusted), trust)}
         state.update(hasCompletedOnboarding=True, customApiKeyResponses={"approved": [KEY]})
         client.write(".claude.json", state)
