@@ -26,7 +26,7 @@ def examples(page, language):
     [(page, kind) for page in PAGES for kind in ("sh", "python") if examples(page, kind)],
     ids=lambda value: getattr(value, "name", value),
 )
-def test_examples_run(page, language, tmp_path):
+def test_examples_run(page, language, project, tmp_path):
     (programs := tmp_path / "bin").mkdir()
     for name, arguments in {"agenvo": "-m agenvo", "python3": ""}.items():
         (programs / name).write_text(
@@ -40,7 +40,7 @@ def test_examples_run(page, language, tmp_path):
         runner = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
         done = subprocess.run(
             [*runner, examples(page, language)],
-            cwd=tmp_path,
+            cwd=project,
             env=env,
             capture_output=True,
             timeout=50,

@@ -51,7 +51,7 @@ def doors():
     for count in (10, 100_000):
         path, newest = caught_up(count, "me")
         caught_up(count, "runner")
-        hook = OURS, "hook", path, "--as", "me", "--as-env=AGENVO_AS", "--client=claude"
+        hook = OURS, "hook", path, "--as", "me", "--client=claude"
         tool, stop, run, plain = race(
             command(*hook, stdin=json.dumps(events["PostToolUse"]).encode(), expect=0),
             command(*hook, stdin=json.dumps(events["Stop"]).encode(), expect=0),

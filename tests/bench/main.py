@@ -2,6 +2,7 @@ import os
 import sys
 
 import commands
+import connections
 import doors
 import inbox
 import live
@@ -17,6 +18,7 @@ SECTIONS = {
     "waking": live.waking,
     "writers": live.writers,
     "doors": doors.doors,
+    "connections": connections.connections,
     "inbox": inbox.inbox,
     "injected": inbox.injected,
     "claude": inbox.claude,
