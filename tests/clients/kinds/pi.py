@@ -2,8 +2,10 @@ from kinds import KEY, Kind
 
 _RECORDER = """
 import { appendFileSync } from "node:fs";
-export default (pi) => pi.on("agent_settled", ({ aborted }) => {
-  if (!aborted) appendFileSync(process.env.HOME + "/events", '{"hook_event_name":"Stop"}\\n');
+export default (pi) => pi.on("agent_settled", (_, { sessionManager }) => {
+  const last = sessionManager.getBranch().findLast((each) => each.message?.role === "assistant");
+  if (last?.message.stopReason !== "stop") return;
+  appendFileSync(process.env.HOME + "/events", '{"hook_event_name":"Stop"}\\n');
 });
 """
 
