@@ -236,3 +236,13 @@ def test_variable_that_a_client_could_not_fill_in_is_no_name(project):
     connect(project, "claude", "--as", "a")
     with Server(project, env={"AGENVO_AS": "$AGENVO_AS"}) as server:
         assert '"a"' in server.about["instructions"]
+
+
+def test_replaced_connection_frees_the_name_in_this_checkout_alone(project, room, started):
+    git(project, "worktree", "add", inner := project / "inner")
+    for checkout in (project, inner):
+        connect(checkout, "claude", room, "--as", "w")
+    first, second = started(project).ready(), started(inner).ready()
+    assert "1 running session" in connect(project, "claude", room, "--as", "lead")
+    Room(room).say("person", "job", to="w")
+    assert delivered(second.prompt()) == ["job"] and 'You are "lead"' in text_of(first.prompt())
