@@ -6,8 +6,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from sessions import Server, delivered, git, release_1, repository, settings_of, text_of
-from support import COMMAND, ROOT, agenvo, connect, everything, posix
+from sessions import Server, delivered, entries, git, release_1, repository, settings_of, text_of
+from support import COMMAND, ROOT, agenvo, connect, everything, lines, posix
 
 from agenvo import Room
 
@@ -29,6 +29,8 @@ def test_each_worktree_has_its_own_name_in_one_room(project, tmp_path, started):
         session = started(place)
         assert session.name() == name
         session.kill()
+        with Server(place) as server:
+            assert bool(server.ask("tools/list")["tools"]) == bool(name)
     with Server(deep) as server:
         server.call("say", body="from w1", to=["lead"])
     assert delivered(started(project).prompt()) == ["from w1"]
@@ -40,7 +42,7 @@ def test_connecting_at_home_reaches_no_project(room, started, dotfiles):
     home = repository(Path.home()) if dotfiles else Path.home()
     (home / "notes").mkdir(parents=True)
     connect(home, "claude", room, "--as", "a")
-    assert [started(each).name() for each in (home, home / "notes")] == ["a", None]
+    assert [started(each).name() for each in (home / "notes", home)] == [None, "a"]
     connect(home, "codex", room, "--as", "b")
     assert not (home / ".agents").exists()
 
@@ -115,7 +117,10 @@ def test_new_checkout_at_the_old_path_is_its_own(project, tmp_path, started):
     connect(project, "claude", "--as", "a")
     Room(project / ".git/agenvo").say("lead", "for the new")
     assert delivered(started(project).prompt()) == ["for the new"]
-    assert delivered(started(other).prompt()) == ["for the old"]
+    (entry,) = entries(started(other).prompt())
+    assert entry["body"] == "for the old" and "unanswered" not in entry
+    directories = {each["directory"] for each in lines(agenvo("status"))}
+    assert directories == {str(project), str(other)}
 
 
 def test_worktree_of_a_moved_repository_is_told_and_then_follows(project, tmp_path, started):

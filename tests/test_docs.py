@@ -76,4 +76,6 @@ def test_links_lead_somewhere(page):
         assert path.exists(), target
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8"))
-            assert anchor in [re.sub("[,:]", "", heading).lower().replace(" ", "-") for heading in headings]
+            assert anchor in [
+                re.sub("[,:]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]

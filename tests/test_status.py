@@ -37,6 +37,7 @@ def test_an_agents_day(project, room, started):
     Room(room).say("lead", "job")
     for speaker, options in [("w", {}), ("lead", {"fyi": True}), ("lead", {"to": "other"})]:
         Room(room).say(speaker, "no call", **options)
+    assert status()[0]["unheard"] == 1
     session = started(project)
     session.start(), session.prompt()
     assert (brief(*status()), trouble(*status())) == (("working", 1, False), "")
