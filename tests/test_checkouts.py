@@ -119,8 +119,8 @@ def test_new_checkout_at_the_old_path_is_its_own(project, tmp_path, started):
     assert delivered(started(project).prompt()) == ["for the new"]
     (entry,) = entries(started(other).prompt())
     assert entry["body"] == "for the old" and "unanswered" not in entry
-    directories = {each["directory"] for each in lines(agenvo("status"))}
-    assert directories == {str(project), str(other)}
+    directories = [each["directory"] for each in lines(agenvo("status"))]
+    assert directories == [str(other), str(project)]
 
 
 def test_worktree_of_a_moved_repository_is_told_and_then_follows(project, tmp_path, started):

@@ -39,9 +39,11 @@ class Event:
     def __init__(self, fields: object) -> None:
         self.fields: dict[str, Any] = fields if isinstance(fields, dict) else {}
         self.name = self.text("hook_event_name")
+        if "transformedPrompt" in self.fields:  # Copilot CLI has this one only in its own spelling
+            self.name = "userPromptTransformed"
         if not self.name:
             raise InputError("the event on stdin has no hook_event_name; run this from a hook")
-        self.session = self.text("session_id")[:200]
+        self.session = (self.text("session_id") or self.text("sessionId"))[:200]
 
     def text(self, key: str) -> str:
         value = self.fields.get(key)
@@ -170,6 +172,10 @@ class Client:
     def notice(text: str) -> dict[str, object]:
         """Return the output that shows this text to the person alone."""
         return {"systemMessage": text}
+
+    def with_notice(self, output: dict[str, object], text: str) -> list[dict[str, object]]:
+        """Return the lines of an output that also shows this text to the person."""
+        return [{**output, **self.notice(text)}]
 
     # Waking
 

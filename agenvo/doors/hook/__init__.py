@@ -217,10 +217,10 @@ class Hook:
         return True
 
     def _send(self, output: dict[str, object]) -> None:
-        if self._notices:
-            output.update(self._client.notice("\n".join(self._notices)))
+        notice = "\n".join(self._notices)
+        lines = self._client.with_notice(output, notice) if notice else [output]
         self._answered = True
-        self._write(compact(output) + b"\n")
+        self._write(b"".join(compact(line) + b"\n" for line in lines))
 
 
 def answer_under_runner(inbox: Inbox, client: Client) -> None:
