@@ -150,6 +150,10 @@ class Client:
     def takes_context(self) -> bool:
         return True
 
+    def prolongs_turn(self) -> bool:
+        """Whether context given now costs the model a further step, which only a call is worth."""
+        return False
+
     def cancelled(self) -> bool:
         """Whether the client has stopped waiting for this hook, without ending it."""
         return False

@@ -79,23 +79,7 @@ class Codex(Client):
     def place(self, state: State, session: Session) -> None:
         prompted = self.moment == PROMPT and self.by_person()
         if self.moment == START or (prompted and not session.present()):
-            self._put_on_screen(state, session)
-
-    def _put_on_screen(self, state: State, session: Session) -> None:
-        """A person is typing in this session. Find out where, and what it has replaced."""
-        if not session.present():
-            state.admit(session)
-        session.left, session.screens = False, []
-        screens = self._screens(session)
-        others = [each for each in state.sessions if each is not session and each.present()]
-        taken = [each.screens[0] for each in others if len(each.screens) == 1]
-        session.screens = [screen for screen in screens if screen not in taken] or screens
-        for other in others:
-            if len(screens) == 1 and screens[0] in other.screens:  # it shows only one at a time
-                turns.abandon(state, other, since=_began(session.id))
-                session.alias = other.alias
-                state.sessions.remove(session)
-                state.sessions.insert(state.sessions.index(other), session)
+            turns.show(state, session, self._screens(session), since=_began(session.id))
 
     def _screens(self, session: Session) -> list[str]:
         if session.shared:

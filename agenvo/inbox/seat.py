@@ -166,7 +166,8 @@ def lineage() -> list[str]:
 
 
 def conversation_of_shell() -> str:
-    return os.environ.get("CODEX_SESSION_ID") or os.environ.get("CLAUDE_CODE_SESSION_ID", "")
+    names = ("CODEX_SESSION_ID", "CLAUDE_CODE_SESSION_ID", "OPENCODE_SESSION_ID")
+    return next(filter(None, map(os.environ.get, names)), "")
 
 
 def _hidden(session: Session) -> bool:

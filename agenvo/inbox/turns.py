@@ -74,6 +74,22 @@ def abandon(state: State, session: Session, since: float = 0) -> None:
     session.left = True
 
 
+def show(state: State, session: Session, screens: list[str], since: float = 0) -> None:
+    """A person is typing in this session, on one of these screens. Find what it has replaced."""
+    if not session.present():
+        state.admit(session)
+    others = [each for each in state.sessions if each is not session and each.present()]
+    taken = [each.screens[0] for each in others if len(each.screens) == 1]
+    session.left = False
+    session.screens = [screen for screen in screens if screen not in taken] or screens
+    for other in others:
+        if len(screens) == 1 and screens[0] in other.screens:  # it shows only one at a time
+            abandon(state, other, since)
+            session.alias = other.alias
+            state.sessions.remove(session)
+            state.sessions.insert(state.sessions.index(other), session)
+
+
 def end(state: State, session: Session) -> None:
     # If the daemon ended it as early as it could, its last turn had no screen.
     abandon(state, session, time.time() - _UNSEEN_SECONDS - _SLACK_SECONDS)

@@ -45,7 +45,7 @@ def test_messages_reach_the_model_and_its_say_reaches_the_room(start, room, tmp_
     assert requests[-1].count("[agenvo] End of messages") == 4 + echoed
     assert "truncated" not in requests[-1].split("AT-STOP")[1].split("End of messages")[0]
     trail = [body.split()[0] for body in everything(tmp_path / "audit")]
-    assert trail == ["start:", "tool", "tool", "end:"]
+    assert trail == ["start:", "tool", "tool"] + ["end:"] * client.way.tells_of_its_end
     if os.environ.get("AGENVO_RECORD"):
         record(client, tmp_path)
 

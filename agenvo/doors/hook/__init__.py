@@ -117,7 +117,7 @@ class Hook:
         droppable = self._droppable(session)
 
         def due(state: State) -> bool:
-            if droppable:
+            if droppable or self._client.prolongs_turn():
                 return bool(state.calls())
             if prompt:
                 return self._reminded or any(entry.pending for entry in state.entries)

@@ -204,7 +204,9 @@ class Server:
             answer({"content": [{"type": "text", "text": text}], "isError": failed})
 
         meta = params.get("_meta")
-        conversation = str(meta.get("sessionId", "")) if isinstance(meta, dict) else ""
+        conversation = ""
+        if isinstance(meta, dict):
+            conversation = str(meta.get("sessionId") or meta.get("ai.opencode/sessionID", ""))
         call = self._calls[key] = Call(key, name, arguments, self._client, conversation, send)
 
         def job() -> None:
@@ -235,7 +237,8 @@ class Server:
         if type(key) in (str, int):
             if call := self._calls.get(key):
                 call.cancelled = True
-            self._queue.put(lambda: self._tools.take_back(key))
+            if self._client != "opencode":  # version 1 cancels each call that it has got
+                self._queue.put(lambda: self._tools.take_back(key))
 
 
 def _failure(key: object, refusal: _Refusal) -> Json:

@@ -14,6 +14,7 @@ class Kind:
     quit, clear, compact = "/exit", "/clear", "/compact"
     escapes = 1  # how often Esc is pressed to interrupt it
     wakeable = False
+    tells_of_its_end = True
     stop_events = ("Stop",)
 
     def set_up(self, client):
