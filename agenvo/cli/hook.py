@@ -6,7 +6,7 @@ import argparse
 import os
 
 from ..clients import NAME_VARIABLE, NAMES, NUDGED, WAKE_SECONDS, client_of, dialect
-from ..clients.client import PROBE, PROMPT, STOP, Client, Event
+from ..clients.client import PROBE, STOP, Client, Event
 from ..doors.hook import Hook, answer_under_runner
 from ..errors import AgenvoError, InputError, report
 from ..files import current_directory
@@ -140,7 +140,7 @@ def _audit(args: argparse.Namespace, event: Event) -> None:
 
 
 def _tell(client: Client, error: AgenvoError) -> None:
-    if client.moment == PROMPT:
+    if client.moment == client.TELLS_AT:
         write(compact(client.notice(f"agenvo: no messages can be delivered: {error}")) + b"\n")
 
 
@@ -155,12 +155,10 @@ def _answer(args: argparse.Namespace, client: Client, arguments: list[str]) -> N
     )
     hook.answer()
     session = hook.session
-    if args.wake and client.WAKER_LEFT_BEHIND and session and not session.headless:
+    if args.wake and client.WAKER_LEFT_BEHIND and session and client.needs_waker(session):
         from ..doors.hook.wake import leave_waker
 
-        # Its time runs from the last stop. One from the prompt on sees a turn fail.
-        if client.moment == STOP or (client.moment == PROMPT and not session.wakeable()):
-            leave_waker(session, arguments)
+        leave_waker(session, arguments)
 
 
 def _read_event() -> Event:

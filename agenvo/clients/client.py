@@ -58,6 +58,7 @@ class Client:
     TURN = ""  # the field that names the turn
     ONE_CONVERSATION = True  # at a time in each process, so that a new id there means /clear
     MARKS_SUBAGENTS = True
+    TELLS_AT = PROMPT  # when its person is told of a problem; STOP if it shows no other notices
 
     SKILLS = ".agents/skills"  # in the checkout
     DIRECTORY_VARIABLE = ""  # tells a hook where the client was started, if it may run elsewhere
@@ -185,6 +186,13 @@ class Client:
 
     WAKER_IN_BACKGROUND = False  # the client runs it as a hook, and it ends with its nudge
     WAKER_LEFT_BEHIND = False  # a hook starts it, and it stays
+    WOKEN_WITHOUT_EVENT = False  # no hook hears that a nudge has begun a turn
+
+    def needs_waker(self, session: Session) -> bool:
+        """Whether this hook should leave one behind."""
+        # Its time runs from the last stop. One from the prompt on sees a turn fail.
+        due = self.moment == STOP or (self.moment == PROMPT and not session.wakeable())
+        return due and not session.headless
 
     @staticmethod
     def real_phase(session: Session, waited: float) -> str:

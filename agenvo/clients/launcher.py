@@ -16,7 +16,7 @@ from .. import installation
 from ..connections.checkout import MARKS, is_within
 from ..files import state_folder
 from . import NUDGED, WAKE_SECONDS
-from .client import PROMPT, STOP
+from .client import STOP
 
 if TYPE_CHECKING:
     from .client import Client
@@ -80,7 +80,7 @@ class Launcher:
             program=shlex.join(program),
             other_python=_OTHER_PYTHON if len(program) > 1 else "",
             nudged=NUDGED,
-            prompt=next(name for name, moment in client.MOMENTS.items() if moment == PROMPT),
+            prompt=next(name for name, at in client.MOMENTS.items() if at == client.TELLS_AT),
             gone=shlex.quote(self._gone()),
         )
         return os.fsencode(text)
@@ -103,12 +103,13 @@ class Launcher:
             start = """sh -c 'if [ -f "$0" ]; then . "$0"; fi'"""
             return " ".join([start, self._spelled(), "hook", self._flag, *options])
         program, *words = self.arguments("hook", *options)
+        tells = moment == self._client.TELLS_AT
         if self._client.WINDOWS_SHELL == "bash":
-            fallback = f"printf %s {shlex.quote(self._gone())}" if moment == PROMPT else "true"
+            fallback = f"printf %s {shlex.quote(self._gone())}" if tells else "true"
             return shlex.join([program.replace("\\", "/"), *words]) + f" || {fallback}"
         # Windows PowerShell 5.1 has no ||, and takes a quoted path without & for a string.
         command = " ".join(map(_powershell, [program, *words]))
-        fallback = _powershell(self._gone()) if moment == PROMPT else ""
+        fallback = _powershell(self._gone()) if tells else ""
         return f"try {{ & {command} }} catch {{ {fallback} }}; exit 0"
 
     def handlers(self, *extra_events: str, per_second: int = 1) -> Handlers:

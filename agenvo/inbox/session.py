@@ -19,6 +19,8 @@ BUSY = "busy"
 INTERRUPTED = "interrupted"  # its client takes no nudge before its person's next prompt
 FAILED = "failed"  # idle, after a turn that failed
 
+WOKEN = "woken after "  # with the last turn's id, names a turn that no event has named yet
+
 _LONGEST_PAUSE = 300
 
 

@@ -69,7 +69,8 @@ def chat(number, step, request):
         call = {"index": 0, "id": f"c{number}", "type": "function", "function": function}
         delta, reason = {"tool_calls": [call]}, "tool_calls"
     chunk = {"id": f"r{number}", "object": "chat.completion.chunk", "created": 1, "model": "mock"}
-    usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+    size = len(json.dumps(request)) // 4  # Qwen Code keeps only a compaction that saves tokens
+    usage = {"prompt_tokens": size, "completion_tokens": 1, "total_tokens": size + 1}
     return [
         {**chunk, "choices": [{"index": 0, "delta": {"role": "assistant", **delta}}]},
         {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage},

@@ -45,7 +45,7 @@ def test_messages_reach_the_model_and_its_say_reaches_the_room(start, room, tmp_
     assert requests[-1].count("[agenvo] End of messages") == 4 + echoed
     assert "truncated" not in requests[-1].split("AT-STOP")[1].split("End of messages")[0]
     trail = [body.split()[0] for body in everything(tmp_path / "audit")]
-    assert trail == ["start:", "tool", "tool"] + ["end:"] * client.way.tells_of_its_end
+    assert trail == ["start:", "tool", "tool"] + ["end:"] * client.way.ends_headless
     if os.environ.get("AGENVO_RECORD"):
         record(client, tmp_path)
 
@@ -64,14 +64,16 @@ def record(client, folder):
 
 @pytest.mark.parametrize("kind", CLIENTS)
 def test_limit_on_blocks_ends_the_turn_and_the_next_one_gets_the_rest(start, room, kind):
-    client = start(kind, *([] if kind == "claude" else ["--max-turns", 8]))
+    client = start(kind, *([] if KINDS[kind].stop_cap else ["--max-turns", 8]))
+    cap = client.way.stop_cap or 8
     client.ask(
         *(after_saying(room, f"ROUND-{number}-", f"answer {number}") for number in range(12))
     )
-    assert len(client.model.requests) == 9
-    assert all(f"ROUND-{number}-" in client.model.requests[-1] for number in range(8))
+    assert len(client.model.requests) == cap + 1
+    assert all(f"ROUND-{number}-" in client.model.requests[-1] for number in range(cap))
     client.ask()
-    assert "ROUND-8-" in client.model.requests[-1] and "ROUND-7-" not in client.model.requests[-1]
+    request = client.model.requests[-1]
+    assert f"ROUND-{cap}-" in request and f"ROUND-{cap - 1}-" not in request
 
 
 def test_subagent_uses_nothing_up_and_its_handover_is_audited(start, room, tmp_path):

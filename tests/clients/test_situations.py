@@ -112,10 +112,12 @@ def test_interrupted_turn_is_offered_again(start, call, kind, when):
 def test_failed_turn_is_tried_again_unasked(start, call, kind):
     client = start(kind)
     client.terminal().ask()
+    client.model.script = list(client.way.nudged)
     client.model.usually = lambda _: FAIL
     call("JOB")
     client.seen("JOB")
     time.sleep(1)
+    client.model.script = list(client.way.nudged)
     client.model.usually = lambda _: "finished"
     eventually(lambda: client.stops() == 2, 60)
     assert '"repeat":true' in entries(client.model.requests[-1], "JOB")[-1]
@@ -135,7 +137,8 @@ def test_killed_client_frees_the_name_and_its_turn_is_offered_again(start, call,
     client = start(kind)
     terminal = client.terminal()
     terminal.ask()
-    client.model.script = [lambda: (terminal.kill(), time.sleep(1), "too late")[2]]
+    client.model.script = list(client.way.nudged)
+    client.model.script.append(lambda: (terminal.kill(), time.sleep(1), "too late")[2])
     call("JOB")
     if not client.way.wakeable:
         terminal.type("Go on.")

@@ -58,6 +58,8 @@ class Hook:
         if session is None or client.moment == OTHER or client.in_subagent(session):
             return
         try:
+            if client.moment == client.TELLS_AT and (gone := self.inbox.missing_room()):
+                self._notices.append(f"agenvo: no messages can be delivered: {gone}")
             if client.moment == START:
                 self.inbox.open()
             elif client.moment == STOP:
@@ -74,7 +76,7 @@ class Hook:
     def _fail(self, error: AgenvoError, session: Session) -> None:
         """Tell the person, and keep the agent from being woken for nothing again and again."""
         report(str(error))
-        if self._client.moment == PROMPT:
+        if self._client.moment == self._client.TELLS_AT:
             self._notices.append(f"agenvo: no messages can be delivered: {error}")
         try:
             with self.inbox as state:
@@ -103,7 +105,8 @@ class Hook:
         self._holds = state.holds(session.key)
         if self._holds:
             state.max_turns = self._max_turns
-        shows = client.moment in (START, PROMPT, TOOL, STOP) and not client.in_subagent(session)
+        moments = (STOP,) if client.TELLS_AT == STOP else (START, PROMPT, TOOL, STOP)
+        shows = client.moment in moments and not client.in_subagent(session)
         if shows and session.present() and self._holds == session.told_second:
             session.told_second, name = not self._holds, repr(self.inbox.speaker[:80])
             freed = f"agenvo: this session is now {name} in the room, and gets its messages."
@@ -125,8 +128,6 @@ class Hook:
             stages = {entry.stage for entry in state.entries if entry.kind != ASIDE}
             return WAITING in stages or (LENT in stages and not state.fresh_loans())
 
-        if prompt and (gone := self.inbox.missing_room()):
-            self._notices.append(f"agenvo: no messages can be delivered: {gone}")
         if self._holds:
             self._remind(session)
             self._serve(due)

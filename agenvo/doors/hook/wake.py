@@ -12,7 +12,7 @@ import time
 from ...clients.client import STOP
 from ...errors import StoreError
 from ...inbox import brake, processes, turns
-from ...inbox.session import BUSY, FAILED, INTERRUPTED
+from ...inbox.session import BUSY, FAILED, INTERRUPTED, WOKEN
 from .attend import attend
 
 TYPE_CHECKING = False
@@ -48,7 +48,8 @@ class Waker:
                 time.sleep(_RETRY_SECONDS)  # the hooks tell the person of it
         if not self._client.nudge(self._woken):
             with self._inbox as state:
-                if (session := state.session(self._key)) and session.phase != BUSY:
+                session = state.session(self._key)
+                if session and (session.phase != BUSY or session.turn.startswith(WOKEN)):
                     turns.break_off(state, session, FAILED)
         return True
 
@@ -85,6 +86,8 @@ class Waker:
         elif not brake.trip(self._inbox, state):
             session.back_off(_ANSWER_SECONDS)
             session.tries, self._woken = session.tries + 1, session
+            if self._client.WOKEN_WITHOUT_EVENT:
+                turns.begin(state, session, WOKEN + session.turn.removeprefix(WOKEN))
         return bool(self._woken)
 
 

@@ -14,7 +14,9 @@ class Kind:
     quit, clear, compact = "/exit", "/clear", "/compact"
     escapes = 1  # how often Esc is pressed to interrupt it
     wakeable = False
-    tells_of_its_end = True
+    nudged = ()  # the model's steps to its page, where a nudge comes without one
+    stop_cap = None  # how many stops in a row it lets hooks block
+    ends_headless = True  # with an event
     stop_events = ("Stop",)
 
     def set_up(self, client):

@@ -7,6 +7,7 @@ class Claude(Kind):
     interactive = ("claude", "--allowedTools=Bash", "--permission-mode=acceptEdits")
     ready = "shift+tab"
     wakeable = True
+    stop_cap = 8
 
     def set_up(self, client):
         client.env.update(ANTHROPIC_BASE_URL=client.model.url, ANTHROPIC_API_KEY=KEY)

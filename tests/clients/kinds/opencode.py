@@ -50,7 +50,7 @@ class OpenCode(Kind):
 class OpenCode2(OpenCode):
     headless = ("opencode2", "run", "--standalone")  # the service has an environment of its own
     interactive = ("opencode2",)
-    tells_of_its_end = False
+    ends_headless = False
 
     def shell(self, command):
         return "shell", {"command": command}
