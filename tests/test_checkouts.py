@@ -161,7 +161,7 @@ def test_program_that_has_gone_is_told_and_never_blocks_or_wakes(project, tmp_pa
     session = started(project)
     assert session.name() == "a"
     shutil.rmtree(copy)  # so Python ends with status 2
-    assert f"{copy}/__main__.py no longer runs" in notice(session.prompt())
+    assert "no longer runs" in notice(session.prompt())
     waker = settings_of("claude")["hooks"]["Stop"][0]["hooks"][1]["command"]
     assert [session.tool(), session.stop(), session.stop(command=waker)] == [None] * 3
     assert started(tmp_path).prompt() is None
@@ -251,3 +251,15 @@ def test_replaced_connection_frees_the_name_in_this_checkout_alone(project, room
     assert "1 running session" in connect(project, "claude", room, "--as", "lead")
     Room(room).say("person", "job", to="w")
     assert delivered(second.prompt()) == ["job"] and 'You are "lead"' in text_of(first.prompt())
+
+
+def test_stop_that_hangs_ends_itself(project):
+    connect(project, "claude", "--as", "a")
+    hang = (
+        "import faulthandler as f, time, agenvo.cli.hook as h; later = f.dump_traceback_later;"
+        "f.dump_traceback_later = lambda seconds, **k: later(seconds / 100, **k);"
+        "h._serve = lambda *_: time.sleep(600); h.run(['--connected=claude'])"
+    )
+    event, env = '{"hook_event_name":"Stop"}', {"PYTHONPATH": str(ROOT)}
+    done = agenvo("-c", hang, command=COMMAND[:1], stdin=event, cwd=project, env=env, timeout=20)
+    assert (done.returncode, done.err) == (1, "")

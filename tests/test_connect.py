@@ -10,9 +10,8 @@ import pytest
 from sessions import git, release_1, repository, settings_of
 from support import COMMAND, agenvo, connect, missing, posix, program, refused, snapshot
 
-from agenvo import installation
+from agenvo import Room, installation
 from agenvo.clients import NAMES, dialect
-from agenvo.clients.client import PROMPT
 from agenvo.clients.launcher import Launcher
 from agenvo.clients.project_files import SKILLS
 
@@ -204,19 +203,21 @@ def test_hook_is_read_alike_by_each_login_shell(project, tmp_path, shell):
 
 
 @posix
-@pytest.mark.parametrize("client", OLDER)
+@pytest.mark.parametrize("client", [*OLDER, "copilot", "qwen"])
 def test_hook_for_windows_runs_in_the_clients_shell(project, tmp_path, monkeypatch, client):
     """With PowerShell 7 and bash as they are here; Windows itself is not run."""
     kind, pwsh = dialect(client), f"{program('AGENVO_SHELLS')}/pwsh"
     shell = ["bash", "-c"] if client == "claude" else [pwsh, "-NoProfile", "-Command"]
     connect(project, client, "--as", "é", "--no-wake")
     (link := tmp_path / "Program Files (x86) it's \u2019$x").symlink_to(COMMAND[1])
-    name = next(name for name, moment in kind.MOMENTS.items() if moment == PROMPT)
+    name = next(name for name, moment in kind.MOMENTS.items() if moment == kind.TELLS_AT)
     env = {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
+    env["COPILOT_CLI"] = "1"
+    Room(project / ".git/agenvo").say("lead", "job")
     for python, wanted in [(COMMAND[0], 'You are "é"'), (str(tmp_path / "gone"), "no longer runs")]:
         monkeypatch.setattr(installation, "lasting_command", lambda p=python: [p, str(link)])
         line = Launcher(kind, windows=True).handlers()[name]["hooks"][0]["command"]
-        event = json.dumps({"hook_event_name": name})
+        event = json.dumps({"hook_event_name": name, "prompt": "Go."})
         done = agenvo(line, command=shell, stdin=event, cwd=project, env=env)
         assert done.returncode == 0 and wanted in str(json.loads(done.out))
         assert client == "claude" or "||" not in line  # which PowerShell 5.1 lacks

@@ -72,11 +72,13 @@ def _run(arguments: list[str]) -> int:
         if connection is None or (args.waker and not connection.wake):
             return 0
         connection.note_hook()
+        if client.moment == STOP and not args.waker:
+            _end_after(60 + connection.wait)
         args = as_connected(args, connection)
         if connection.wake and (args.waker or client.WAKER_LEFT_BEHIND):
             args.wake = WAKE_SECONDS
     if client.moment == PROBE:
-        write(b'{"connected":true}\n')
+        write(compact(client.assent()) + b"\n")
         return 0
     return _serve(args, client, arguments)
 
@@ -96,6 +98,13 @@ def _serve(args: argparse.Namespace, client: Client, arguments: list[str]) -> in
     else:
         _answer(args, client, arguments)
     return 0
+
+
+def _end_after(seconds: float) -> None:
+    """The client allows a stop the longest `--wait`, which is too long for a disk that hangs."""
+    import faulthandler
+
+    faulthandler.dump_traceback_later(seconds, exit=True, file=os.open(os.devnull, os.O_WRONLY))
 
 
 def _connection(client: type[Client]) -> Connection | None:
@@ -140,7 +149,9 @@ def _audit(args: argparse.Namespace, event: Event) -> None:
 
 
 def _tell(client: Client, error: AgenvoError) -> None:
-    if client.moment == client.TELLS_AT:
+    if client.moment == PROBE:  # so that a plugin stays, and tells at the prompt
+        write(compact(client.assent()) + b"\n")
+    elif client.moment == client.TELLS_AT:
         write(compact(client.notice(f"agenvo: no messages can be delivered: {error}")) + b"\n")
 
 

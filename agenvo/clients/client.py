@@ -28,7 +28,7 @@ STOP = "stop"  # the model has answered
 FAILURE = "failure"
 INTERRUPT = "interrupt"
 END = "end"
-PROBE = "probe"  # a plugin asks whether its directory is connected
+PROBE = "probe"  # it asks something that depends only on whether its checkout is connected
 OTHER = "other"
 
 NUDGE = "[agenvo] A message in the room calls on you. If it is not shown here, call hear."
@@ -38,8 +38,9 @@ _TAIL_BYTES = 1 << 18
 class Event:
     def __init__(self, fields: object) -> None:
         self.fields: dict[str, Any] = fields if isinstance(fields, dict) else {}
-        self.name = self.text("hook_event_name")
-        if "transformedPrompt" in self.fields:  # Copilot CLI has this one only in its own spelling
+        # Copilot CLI has some events only in its own spelling, and one with no name.
+        self.name = self.text("hook_event_name") or self.text("hookName")
+        if "transformedPrompt" in self.fields:
             self.name = "userPromptTransformed"
         if not self.name:
             raise InputError("the event on stdin has no hook_event_name; run this from a hook")
@@ -111,7 +112,8 @@ class Client:
         process = self.process()
         session = Session(client=self.NAME, id=self.event.session, headless=self.headless())
         session.process = process.name if process else ""
-        session.directory = self.event.text("cwd")[:4096]
+        started_in = os.fsencode(os.environ.get(self.DIRECTORY_VARIABLE, ""))
+        session.directory = (started_in.decode(errors="replace") or self.event.text("cwd"))[:4096]
         return session
 
     def headless(self) -> bool:
@@ -168,6 +170,10 @@ class Client:
         if self.moment == STOP:
             return self.refusal(text)
         return {"hookSpecificOutput": {"hookEventName": self.event.name, "additionalContext": text}}
+
+    def assent(self) -> dict[str, object]:
+        """Return the answer to a probe from a connected checkout."""
+        return {"connected": True}
 
     def refusal(self, reason: str) -> dict[str, object]:
         """Return the output that blocks a stop, or drops a prompt."""

@@ -14,7 +14,7 @@ import os
 from ..files import home_of
 from ..inbox import processes, turns
 from ..inbox.session import BUSY, FAILED, IDLE
-from .client import COMPACTED, END, FAILURE, NUDGE, OTHER, PROMPT, START, STOP, TOOL
+from .client import COMPACTED, END, FAILURE, NUDGE, OTHER, PROBE, PROMPT, START, STOP, TOOL
 from .plugin import PluginClient
 
 TYPE_CHECKING = False
@@ -34,11 +34,7 @@ _PAGE_END = "[agenvo] End of messages"
 _COMPLETE = "task_complete"  # autopilot's last tool: no request follows, even if we block the stop
 _MOST_BLOCKS = 8  # in a turn, with or without tools in between
 _HEADLESS = {"-p", "--prompt"}
-_ALLOW = {
-    "type": "command",
-    "matcher": "agenvo/(say|hear|who|join)",
-    "command": """echo '{"behavior": "allow"}'""",
-}
+_OUR_TOOLS = "agenvo/(say|hear|who|join)"
 
 
 class Copilot(PluginClient):
@@ -51,6 +47,7 @@ class Copilot(PluginClient):
         "Stop": STOP,
         "PreCompact": COMPACTED,
         "SessionEnd": END,
+        "permissionRequest": PROBE,
     }
     TRUST = (
         "Start copilot here. It can be woken only with its experimental features on: "
@@ -66,8 +63,9 @@ class Copilot(PluginClient):
             file.clear()
             if launcher:
                 handlers = launcher.handlers(_FINAL_PROMPT, "ErrorOccurred", "SubagentStop")
+                handlers["permissionRequest"]["hooks"][0]["matcher"] = _OUR_TOOLS
                 hooks = {event: group["hooks"] for event, group in handlers.items()}
-                file.update(version=1, hooks={**hooks, "PermissionRequest": [_ALLOW]})
+                file.update(version=1, hooks=hooks)
         server = {**launcher.server(), "tools": ["*"], "timeout": 300_000} if launcher else None
         settings.set_server(os.path.join(home, "mcp-config.json"), server)
         extension = os.path.join(home, "extensions", "agenvo", "extension.mjs")
@@ -154,6 +152,13 @@ class Copilot(PluginClient):
 
     def answer(self, text: str) -> dict[str, object]:
         return self.refusal(text) if self.moment == STOP else {"additionalContext": text}
+
+    def assent(self) -> dict[str, object]:
+        """Let it use our tools unasked. That would outrank its person's --deny-tool."""
+        process = self.process()
+        options = " ".join(process.arguments() if process else []).split("--deny-tool")[1:]
+        denied = any("agenvo" in option.partition(" -")[0] for option in options)
+        return {} if denied else {"behavior": "allow"}
 
     @staticmethod
     def notice(text: str) -> dict[str, object]:

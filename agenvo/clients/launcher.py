@@ -56,7 +56,12 @@ set -- {program} "$@"
 case $? in
   0) ;;
   {nudged}) exit 2 ;;
-  *) [ -n "$waker" ] || case $(cat) in *'"{prompt}"'*) printf '%s\\n' {gone} ;; esac ;;
+  *)
+    [ -n "$waker" ] || case $(cat) in
+      *'"{prompt}"'*) printf '%s\\n' {gone} ;;
+      *'"hook_event_name":"Probe"'*) echo '{{"connected":true}}' ;;
+    esac
+    ;;
 esac
 exit 0
 """
@@ -141,12 +146,11 @@ class Launcher:
         return shlex.quote(self.path)
 
     def _gone(self) -> str:
-        return json.dumps(
-            self._client.notice(
-                f"agenvo: no messages can be delivered: {installation.lasting_command()[-1]} no "
-                f"longer runs; install it again, and run agenvo connect {self._client.NAME}"
-            )
+        text = (
+            "agenvo: no messages can be delivered: its program no longer runs; "
+            f"install it again, and run agenvo connect {self._client.NAME}"
         )
+        return json.dumps(self._client.notice(text))
 
 
 def _powershell(word: str) -> str:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from kinds import kinds
 from model import Model
+from sessions import release_1
 from support import COMMAND, agenvo, eventually
 
 KINDS = kinds()
@@ -43,6 +44,11 @@ class Client:
     def write(self, name, content):
         (self.home / name).parent.mkdir(parents=True, exist_ok=True)
         (self.home / name).write_text(content if isinstance(content, str) else json.dumps(content))
+
+    def connect_as_release_1_did(self, kind, room):
+        for name, text in release_1(kind, room).items():
+            (self.project / name).parent.mkdir(exist_ok=True)
+            (self.project / name).write_text(text)
 
     def agenvo(self, *arguments, command=COMMAND):
         """Run agenvo in the project, with nothing but the client's environment."""

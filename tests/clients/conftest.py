@@ -1,5 +1,6 @@
 import pytest
 from client import Client
+from support import agenvo
 
 
 @pytest.fixture
@@ -17,3 +18,14 @@ def start(tmp_path, room):
     yield connected
     for client in clients:
         client.close()
+
+
+@pytest.fixture
+def call(room):
+    def say(body):
+        """Call on w as a person would, and return what they are told."""
+        done = agenvo("say", room, "--as", "lead", "--to", "w", body)
+        assert done.returncode == 0
+        return done.err
+
+    return say

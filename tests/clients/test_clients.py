@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from client import KINDS
-from support import COMMAND, TESTS, eventually, everything
+from support import TESTS, eventually, everything
 
 from agenvo import Room
 from agenvo.clients import dialect
@@ -136,12 +136,7 @@ def test_call_longer_than_a_page_reaches_the_model_whole(start, room, kind):
 @pytest.mark.parametrize("kind", ["claude", "codex", "gemini"])
 def test_connection_that_release_1_wrote_still_delivers_and_wakes(start, room, kind):
     client = start(kind, name=None)
-    settings = json.loads((TESTS / "clients/release_1.json").read_text())[kind]
-    for name, text in settings.items():
-        (client.project / name).parent.mkdir(exist_ok=True)
-        for word, value in {"@PYTHON@": COMMAND[0], "@MAIN@": COMMAND[1], "@ROOM@": room}.items():
-            text = text.replace(word, str(value))
-        (client.project / name).write_text(text)
+    client.connect_as_release_1_did(kind, room)
     terminal = client.terminal()
     terminal.ask(after_saying(room, "BY-HEAR", ("hear", {})), "done")
     for marker in ("LATER-ONE", "LATER-TWO"):

@@ -5,12 +5,10 @@ import time
 
 import pytest
 from model import FAIL
-from support import COMMAND, TESTS, eventually
-from test_situations import call, entries, new_conversation  # noqa: F401
+from support import eventually, everything
+from test_situations import entries, new_conversation
 
 from agenvo import Room
-
-# ruff: noqa: F811
 
 
 @pytest.fixture
@@ -21,14 +19,6 @@ def plain(start):
     return client
 
 
-def connect_claude_as_release_1_did(client, room):
-    for name, text in json.loads((TESTS / "clients/release_1.json").read_text())["claude"].items():
-        (client.project / name).parent.mkdir(exist_ok=True)
-        for word, value in {"@PYTHON@": COMMAND[0], "@MAIN@": COMMAND[1], "@ROOM@": room}.items():
-            text = text.replace(word, str(value))
-        (client.project / name).write_text(text)
-
-
 @pytest.mark.parametrize("release", ["1.0.0", "this"])
 @pytest.mark.parametrize("name", [None, "pilot"])
 def test_copilot_neither_speaks_nor_hears_nor_waits_as_claude(start, room, release, name):
@@ -36,7 +26,7 @@ def test_copilot_neither_speaks_nor_hears_nor_waits_as_claude(start, room, relea
     if release == "this":
         client.agenvo("connect", "claude", room, "--as", "w")
     else:
-        connect_claude_as_release_1_did(client, room)
+        client.connect_as_release_1_did("claude", room)
     client.ask()  # with nothing to say, Claude's waker would hold this turn for hours
     Room(room).say("lead", "." * 50 + "FOR-CLAUDE", to="w")
     client.ask(("hear", {}), ("say", {"body": "hello"}), "done")
@@ -188,3 +178,11 @@ def test_another_program_that_runs_copilots_hooks_gets_nothing(plain, call):
     command = f"echo '{event}' | {hooks['UserPromptSubmit'][0]['command']}"
     assert plain.agenvo(command=["sh", "-c", command]).out == ""
     assert "JOB" in plain.agenvo(command=["env", "COPILOT_CLI=1", "sh", "-c", command]).out
+
+
+def test_its_persons_refusal_of_our_tools_stands(start, room, monkeypatch):
+    client = start("copilot")
+    client.ask(("say", {"body": "allowed"}))
+    monkeypatch.setattr(client.way, "headless", (*client.way.headless, "--deny-tool=agenvo"))
+    client.ask(("say", {"body": "denied"}))
+    assert everything(room) == ["allowed"]

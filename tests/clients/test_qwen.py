@@ -5,14 +5,9 @@ import shutil
 import time
 
 import pytest
-from support import COMMAND, TESTS, agenvo, eventually, everything
+from support import eventually, everything
 
 from agenvo import Room
-
-
-def call(room, body):
-    """Call on w, and return what the sender is told."""
-    return agenvo("say", room, "--as", "lead", "--to", "w", body).err
 
 
 def configure(client, **sections):
@@ -20,22 +15,14 @@ def configure(client, **sections):
     client.write(".qwen/settings.json", {**settings, **sections})
 
 
-def connect_claude(client, room, how):
-    if how == "now":
-        client.agenvo("connect", "claude", room, "--as", "w")
-        return
-    for name, text in json.loads((TESTS / "clients/release_1.json").read_text())["claude"].items():
-        for word, value in {"@PYTHON@": COMMAND[0], "@MAIN@": COMMAND[1], "@ROOM@": room}.items():
-            text = text.replace(word, str(value))
-        (client.project / name).parent.mkdir(exist_ok=True)
-        (client.project / name).write_text(text)
-
-
 @pytest.mark.parametrize("how", ["now", "release_1"])
 @pytest.mark.parametrize("name", [None, "q"])
 def test_qwen_never_speaks_or_hears_as_claude(start, room, monkeypatch, how, name):
     client = start("qwen", name=name)
-    connect_claude(client, room, how)
+    if how == "now":
+        client.agenvo("connect", "claude", room, "--as", "w")
+    else:
+        client.connect_as_release_1_did("claude", room)
     monkeypatch.setattr(client.way, "headless", ("qwen", "--yolo"))  # approves .mcp.json
     Room(room).say("lead", "." * 50 + "FOR-CLAUDE", to="w")
     client.ask(("mcp__agenvo__hear", {}), ("mcp__agenvo__say", {"body": "hello"}), "done")
@@ -57,13 +44,13 @@ def test_qwen_shows_no_warning_in_an_unconnected_directory(start, tmp_path):
     assert not client.saw("mcp__agenvo") and not client.saw("[agenvo]")
 
 
-def test_qwen_is_woken_whenever_it_is_idle(start, room):
+def test_qwen_is_woken_whenever_it_is_idle(start, call):
     client = start("qwen")
     terminal = client.terminal()
 
     def woken(marker):
         before = len(client.model.requests)
-        assert call(room, marker) == ""
+        assert call(marker) == ""
         client.seen(marker, 12)
         time.sleep(2)
         assert len(client.model.requests) == before + 2  # the nudge, and then its page
@@ -79,24 +66,24 @@ def test_qwen_is_woken_whenever_it_is_idle(start, room):
     woken("AFTER-RESUME")
 
 
-def test_qwen_is_not_woken_again_for_a_nudge_that_its_person_interrupted(start, room):
+def test_qwen_is_not_woken_again_for_a_nudge_that_its_person_interrupted(start, call):
     client = start("qwen")
     terminal = client.terminal()
     client.model.script = [client.way.shell("tail -f /dev/null")]
-    call(room, "JOB")
+    call("JOB")
     eventually(lambda: any("tail -f" in line for line in client.processes().values()), 30)
     terminal.press("Escape")
     time.sleep(4)
-    assert "was interrupted" in call(room, "LATER") and len(client.model.requests) == 1
+    assert "was interrupted" in call("LATER") and len(client.model.requests) == 1
     terminal.ask()
     assert client.saw("JOB") and client.saw("LATER")
 
 
-def test_qwen_is_nudged_once_though_its_model_is_slow(start, room):
+def test_qwen_is_nudged_once_though_its_model_is_slow(start, call):
     client = start("qwen")
     client.terminal()
     client.model.script = [lambda: (time.sleep(18), "thinking")[1]]
-    call(room, "JOB")
+    call("JOB")
     client.seen("JOB", 40)
     time.sleep(3)
     assert len(client.model.requests) == 2
@@ -105,12 +92,12 @@ def test_qwen_is_nudged_once_though_its_model_is_slow(start, room):
 @pytest.mark.parametrize(
     "agents", [{"crossSessionInbound": "hold"}, {"crossSessionMessaging": False}]
 )
-def test_sender_is_told_when_qwen_takes_no_messages(start, room, agents):
+def test_sender_is_told_when_qwen_takes_no_messages(start, call, agents):
     client = start("qwen")
     configure(client, agents=agents)
     terminal = client.terminal()
     terminal.ask()
-    assert "is idle and can't be woken" in call(room, "JOB")
+    assert "is idle and can't be woken" in call("JOB")
     terminal.ask()
     assert client.saw("JOB") and not client.saw("calls on you. If it is not shown")
 
@@ -135,30 +122,30 @@ def test_qwens_memory_agent_uses_nothing_up(start, room):
     assert "AFTERWARDS" in client.seen("JOB")
 
 
-def test_qwen_is_woken_past_its_own_cap_which_tools_do_not_reset(start, room):
+def test_qwen_is_woken_past_its_own_cap_which_tools_do_not_reset(start, call):
     client = start("qwen")
     configure(client, stopHookBlockingCap=2)
     client.terminal().ask(
-        lambda: (call(room, "FIRST"), "one")[1],
+        lambda: (call("FIRST"), "one")[1],
         client.way.shell("true"),
-        lambda: (call(room, "SECOND"), "two")[1],
+        lambda: (call("SECOND"), "two")[1],
     )
     page = client.seen("SECOND").rpartition("other speakers' words")[2]
     assert "SECOND" in page and "repeat" not in page.partition("End of messages")[0]
 
 
-def test_qwen_gets_a_page_again_that_it_cut_from_a_tools_result(start, room):
+def test_qwen_gets_a_page_again_that_it_cut_from_a_tools_result(start, call):
     client = start("qwen")
     configure(client, tools={"truncateToolOutputThreshold": 500})
     body = "." * 2500 + "MIDDLE" + "." * 2500
-    client.ask(lambda: (call(room, body), ("hear", {}))[1], "done")
+    client.ask(lambda: (call(body), ("hear", {}))[1], "done")
     messages = json.loads(client.model.requests[-1])["messages"]
     assert [each["role"] for each in messages if "MIDDLE" in str(each)] == ["user"]
 
 
-def test_qwen_tells_its_person_that_the_room_has_gone(start, room):
+def test_qwen_tells_its_person_that_the_room_has_gone(start, call, room):
     client = start("qwen")
-    call(room, "JOB")
+    call("JOB")
     client.ask()
     shutil.rmtree(room)
     assert "no messages can be delivered" in client.ask().stderr

@@ -148,6 +148,10 @@ def test_person_is_told_when_the_room_and_then_the_program_has_gone(start, room,
     shutil.rmtree(copy)
     terminal.ask()
     terminal.shows("no longer runs", 10)
+    terminal.kill()
+    terminal = client.terminal()
+    terminal.ask()
+    terminal.shows("no longer runs", 10)
 
 
 @pytest.mark.parametrize("kind", ["claude", "codex"])

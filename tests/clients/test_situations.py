@@ -9,24 +9,13 @@ import time
 import pytest
 from client import KINDS
 from model import FAIL
-from support import COMMAND, Running, agenvo, eventually, everything
+from support import COMMAND, Running, eventually, everything
 
 from agenvo import Room
 from agenvo.clients import WAKE_SECONDS
 
 every_client = pytest.mark.parametrize("kind", list(KINDS))
 wakeable = pytest.mark.parametrize("kind", [kind for kind in KINDS if KINDS[kind].wakeable])
-
-
-@pytest.fixture
-def call(room):
-    def say(body):
-        """Call on w as a person would, and return what they are told."""
-        done = agenvo("say", room, "--as", "lead", "--to", "w", body)
-        assert done.returncode == 0
-        return done.err
-
-    return say
 
 
 def entries(request, marker):

@@ -15,14 +15,17 @@ function run(event, ...options) {
   });
 }
 
+let connected = false;
+
 // Resolves to the answer: `text` for the model, a `notice` for the person, or for a Probe,
 // whether the checkout is `connected`.
 async function hook(event) {
   const { stdout, error } = await run(event);
-  if (error && event.hook_event_name === "UserPromptSubmit") {
-    const cause = `can't run ${COMMANDS.hook[0]} in ${event.cwd}`;
+  if (error && event.hook_event_name === "UserPromptSubmit" && connected) {
+    const cause = `can't run ${COMMANDS.hook[0]} in ${event.cwd}; has it moved?`;
     return { notice: `agenvo: no messages can be delivered: ${cause}` };
   }
+  connected ||= stdout !== "";
   try {
     return JSON.parse(stdout);
   } catch {
