@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import stat
+import sys
+import time
 
 from .errors import StoreError
 
@@ -57,3 +59,34 @@ def replace_file(path: str, data: bytes, mode: int = 0o666, durable: bool = True
     finally:
         if os.path.exists(draft):
             os.unlink(draft)
+
+
+def lock_file(path: str, patience: float) -> int | None:
+    """Lock a file, made if need be. Return its descriptor, or None if it stays in use."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    lock, deadline = os.open(path, os.O_RDWR | os.O_CREAT, 0o600), time.monotonic() + patience
+    try:
+        while not _try_lock(lock):
+            if time.monotonic() >= deadline:
+                os.close(lock)
+                return None
+            time.sleep(0.002)
+    except OSError:
+        os.close(lock)
+        raise
+    return lock
+
+
+def _try_lock(fd: int) -> bool:
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(fd, msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True

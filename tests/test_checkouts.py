@@ -56,6 +56,13 @@ def test_plain_directory_covers_what_is_below_it_except_repositories(tmp_path, r
     assert started(below).name() == "a"
 
 
+def test_remove_works_from_below_a_plain_directory(tmp_path, room):
+    (below := tmp_path / "plain/below").mkdir(parents=True)
+    connect(below.parent, "claude", room, "--as", "a")
+    connect(below, "claude", "--remove")
+    assert list(below.parent.iterdir()) == [below]
+
+
 def test_unconnected_directory_starts_no_python_and_gets_no_tools(project, tmp_path, started):
     connect(project, "claude", "--as", "a")
     broken = {"PYTHONHOME": os.devnull}
@@ -263,3 +270,34 @@ def test_stop_that_hangs_ends_itself(project):
     event, env = '{"hook_event_name":"Stop"}', {"PYTHONPATH": str(ROOT)}
     done = agenvo("-c", hang, command=COMMAND[:1], stdin=event, cwd=project, env=env, timeout=20)
     assert (done.returncode, done.err) == (1, "")
+
+
+def test_backup_does_not_take_the_connection_of_a_moved_checkout(project, tmp_path, started):
+    connect(project, "claude", "--as", "a")
+    shutil.copytree(project, tmp_path / "backup")
+    Room(project / ".git/agenvo").say("lead", "job")
+    other = project.rename(tmp_path / "other")
+    assert "is a copy" in notice(started(tmp_path / "backup").prompt())
+    connect(tmp_path / "backup", "claude", "--remove")
+    assert delivered(started(other).prompt()) == ["job"]
+
+
+@pytest.mark.parametrize("seat", ["usual", "second name", "own cursor"])
+def test_move_there_and_back_neither_loses_nor_repeats(project, tmp_path, started, seat):
+    connect(project, "claude", "--as", "a", *(["--cursor=c"] if seat == "own cursor" else []))
+    env = {"AGENVO_AS": "two"} if seat == "second name" else {}
+    started(project, env=env).ready().kill()
+    for name in ("other", "project", "other"):
+        jobs = [f"{number} before {name}" for number in range(7)]
+        for job in jobs:
+            Room(project / ".git/agenvo").say("lead", job)
+        session = started(project := project.rename(tmp_path / name), env=env)
+        assert delivered(session.prompt()) == jobs
+        session.stop(), session.kill()
+
+
+def test_second_name_does_not_make_a_gone_room_again(project, room):
+    connect(project, "claude", room, "--as", "a")
+    room.rmdir()
+    with Server(project, env={"AGENVO_AS": "two"}) as server:
+        assert "has gone" in server.call("say", body="lost") and not room.exists()

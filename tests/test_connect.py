@@ -4,16 +4,18 @@ import json
 import re
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from sessions import git, release_1, repository, settings_of
 from support import COMMAND, agenvo, connect, missing, posix, program, refused, snapshot
 
-from agenvo import Room, installation
+from agenvo import Room, StoreError, installation
 from agenvo.clients import NAMES, dialect
 from agenvo.clients.launcher import Launcher
 from agenvo.clients.project_files import SKILLS
+from agenvo.clients.settings import Settings
 
 OLDER = ["claude", "codex", "gemini"]
 THEIRS = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "make lint"}]}]}, "é": 1}
@@ -83,7 +85,9 @@ def test_git_shows_nothing_though_client_files_are_tracked_and_the_room_is_insid
 def test_room_that_git_cannot_ignore_is_refused(tmp_path):
     project = repository(tmp_path / "project", {".gitignore": "!*/\n!*.json\n"})
     refused(agenvo("connect", "claude", "room", "--as=a", cwd=project), 2, "! rule")
-    refused(agenvo("connect", "claude", ".", "--as=a", cwd=project), 2, "ignore")
+    refused(agenvo("connect", "claude", "--as=a", "--cursor=README", cwd=project), 2, "ignore")
+    refused(agenvo("connect", "claude", "README", "--as=a", cwd=project), 2, "not a directory")
+    assert "agenvo" not in (project / ".git/info/exclude").read_text()
     assert changes(project) == "" and not snapshot(Path.home())
 
 
@@ -148,6 +152,7 @@ def test_what_codex_adds_around_our_table_is_kept(project):
     write(Path.home(), {".codex/config.toml": 'model = "x"\n'})
     connect(project, "codex", "--as", "a")
     path, theirs = Path.home() / ".codex/config.toml", "\n# note\n[x]\ny = [\n  1,\n]\n"
+    path.write_text(f"{path.read_text()}startup_timeout_sec = 20\n")
     path.write_text(f"{path.read_text()}\n[mcp_servers.agenvo.tools.say]\na = 1\n{theirs}")
     assert "nothing to change" in connect(project, "codex", "--as", "a")
     if sys.version_info >= (3, 11):
@@ -164,6 +169,8 @@ def test_what_codex_adds_around_our_table_is_kept(project):
     [
         ("claude", ".claude.json", '{"a": 1,}'),
         ("claude", ".claude/settings.json", '{"hooks": {"Stop": 7}}'),
+        ("claude", ".claude/settings.json", '{"permissions": {"allow": "Bash"}}'),
+        ("claude", ".claude.json", '{"mcpServers": {"agenvo": {"command": "mine"}}}'),
         ("gemini", ".gemini/settings.json", "// a comment\n{}"),
         ("codex", ".codex/config.toml", '[mcp_servers.agenvo]\ncommand = "mine"\n'),
     ],
@@ -226,3 +233,78 @@ def test_hook_for_windows_runs_in_the_clients_shell(project, tmp_path, monkeypat
 def test_skill_has_the_front_matter_that_clients_need():
     found = re.match(r"---\nname: agenvo-room\ndescription: (.+)\n---\n", agenvo("skill").out)
     assert len(found[1]) <= 1024 and ": " not in found[1]
+
+
+@pytest.mark.parametrize("room", ["docs", "."])
+def test_users_files_beside_a_room_or_a_cursor_stay_in_sight(tmp_path, room):
+    project = repository(tmp_path / "project", {"docs/old.md": ""})
+    connect(project, "claude", room, "--as", "a", "--cursor", tmp_path / "c")
+    connect(project, "codex", "--as", "b", "--cursor", "review")
+    agenvo("say", room, "--as", "b", "hello", cwd=project)
+    write(project, {"docs/new.json": "", "review.py": ""})
+    assert changes(project) == "?? docs/new.json\n?? review.py\n"
+
+
+@posix
+@pytest.mark.parametrize("name", ["SKILL.md", ".gitignore"])
+def test_committed_link_is_not_written_through(project, tmp_path, name):
+    (folder := project / ".agents/skills/agenvo-room").mkdir(parents=True)
+    (folder / name).symlink_to(tmp_path / "outside")
+    git(project, "add", "-A"), git(project, "commit", "-m", "link")
+    for arguments in (["--as=a"], ["--remove"]):
+        connect(project, "codex", *arguments)
+        assert changes(project) == "" and not (tmp_path / "outside").exists()
+
+
+def test_what_the_user_wrote_of_agenvo_is_kept(project):
+    hook = {"type": "command", "command": "agenvo hook /r --as me --as-env=AGENVO_AS"}
+    own = {"hooks": {"Stop": [{"hooks": [hook]}]}, "mcpServers": {"agenvo": {"command": "mine"}}}
+    write(Path.home(), {".gemini/settings.json": json.dumps(own)})
+    write(project, {".agents/skills/agenvo-room/SKILL.md": "mine"})
+    connect(project, "gemini", "--remove")
+    assert settings_of("gemini") == own
+    write(Path.home(), {".gemini/settings.json": json.dumps({"hooks": own["hooks"]})})
+    connect(project, "gemini", "--as", "a")
+    added = settings_of("gemini")
+    added["mcpServers"]["agenvo"]["timeout"] = 9
+    added["mcpServers"]["agenvo"]["env"]["AWS_PROFILE"] = "work"
+    write(Path.home(), {".gemini/settings.json": json.dumps(added)})
+    connect(project, "gemini", "--as", "b")
+    assert settings_of("gemini") == added
+    connect(project, "gemini", "--remove")
+    assert settings_of("gemini") == {"hooks": own["hooks"]}
+    assert (project / ".agents/skills/agenvo-room/SKILL.md").read_text() == "mine"
+
+
+@posix
+def test_second_state_directory_is_refused(project, tmp_path):
+    connect(project, "claude", "--as", "a")
+    env = {"XDG_STATE_HOME": str(tmp_path / "another")}
+    done = agenvo("connect", "claude", "--as=b", cwd=repository(tmp_path / "b"), env=env)
+    refused(done, 2, f"XDG_STATE_HOME={tmp_path / 'state'}")
+
+
+def test_remove_without_the_clients_variable_says_what_stays(project, tmp_path):
+    env = {"CLAUDE_CONFIG_DIR": str(tmp_path / "work")}
+    connect(project, "claude", "--as", "a", env=env)
+    assert f"stay in {tmp_path / 'work'}" in connect(project, "claude", "--remove")
+    connect(project, "claude", "--remove", env=env)
+    assert not snapshot(tmp_path / "work")
+
+
+def test_connect_beside_the_last_remove_keeps_its_settings(project, tmp_path):
+    pair = [project, repository(tmp_path / "other")]
+    connect(project, "codex", "--as", "a")
+    for _ in range(12):
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(connect, pair, ["codex"] * 2, ["--remove", "--as=a"]))
+        assert settings_of("codex")["hooks"]
+        pair.reverse()
+
+
+def test_file_that_changes_meanwhile_is_not_overwritten(tmp_path):
+    (files := Settings()).set_server(str(path := tmp_path / "s.json"), {"command": "ours"})
+    path.write_text('{"theirs": 1}')
+    with pytest.raises(StoreError, match="just changed"):
+        files.apply([])
+    assert path.read_text() == '{"theirs": 1}'

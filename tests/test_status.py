@@ -12,6 +12,7 @@ from support import COMMAND, ROOT, Running, agenvo, connect, eventually, lines, 
 from agenvo import Room
 
 pytestmark = posix
+NO_HOOKS = '{"disableAllHooks": true}'
 
 
 def status(*arguments, **options):
@@ -82,6 +83,7 @@ def test_namesake_and_second_terminal_are_named(project, room, tmp_path, started
         (lambda t: shutil.rmtree(t / "copy"), "its agenvo does not run"),
         (lambda t: (t / "state/agenvo/claude.sh").unlink(), "its agenvo does not run"),
         (lambda t: (t / "home/.claude.json").write_text("{}"), ".claude.json no longer has"),
+        (lambda t: (t / "home/.claude/settings.json").write_text(NO_HOOKS), "turns all hooks off"),
         (lambda t: (t / "project").rename(t / "other"), "checkout is no longer at"),
         (lambda t: next(t.glob("state/agenvo/*.json")).write_text("{"), "is damaged"),
     ],
@@ -103,7 +105,8 @@ def test_checkouts_that_have_gone_do_not_pile_up(project, tmp_path):
     shutil.rmtree(tmp_path / "a")
     moved = (tmp_path / "b").rename(tmp_path / "c")
     assert [each["directory"] for each in status(cwd=moved)] == [str(tmp_path / n) for n in "ac"]
-    assert "forgotten" in connect(project, "claude", "--remove")
+    connect(project, "claude", "--remove")
+    assert len(status()) == 2 and "Forgetting 'a'" in connect(project, "claude", "--prune")
     assert [each["speaker"] for each in status()] == ["b"]
 
 
@@ -149,3 +152,9 @@ def test_names_cannot_steer_the_terminal(project):
     table = agenvo("status", "--format", "text").out
     assert "\x1b" not in table and table.split()[:3] == ["SPEAKER", "CLIENT", "STATE"]
     assert Path(table.splitlines()[1].split()[-1]) == project / ".git/agenvo"
+
+
+def test_checkout_whose_state_was_deleted_is_told(project, tmp_path):
+    connect(project, "claude", "--as", "w")
+    shutil.rmtree(tmp_path / "state")
+    assert "run agenvo connect claude" in agenvo("status", cwd=project).err

@@ -10,7 +10,7 @@ from ..clients import NAMES, dialect
 from ..clients.launcher import LONGEST_WAIT
 from ..clients.settings import lay_out
 from ..connections import Connection
-from ..doors.connect import Change, keepable, usual_room
+from ..doors.connect import Change, alone, keepable, usual_room
 from ..errors import StoreError, harmless, report, shown
 from ..files import current_directory, state_folder
 from ..inbox import Inbox
@@ -28,39 +28,49 @@ _EXAMPLES = """\
 
 def run(arguments: list[str]) -> int:
     args = _parse(arguments)
-    change = Change(current_directory(), args.client)
     inbox, closing = None, []
-    if args.remove:
-        change.disconnect()
-    else:
-        location = usual_room(change.checkout) if args.room is None else args.room
-        room = open_room(location)
-        inbox = Inbox(room, args.speaker, args.cursor, from_start=args.from_start)
-        connection = Connection(
-            room=keepable(location, room),
-            identity="" if os.path.isabs(room.identity) else room.identity,
-            speaker=args.speaker,
-            cursor=inbox.cursor.path if args.cursor else "",
-            from_start=args.from_start,
-            audit=keepable(args.audit, open_room(args.audit)) if args.audit else "",
-            wait=args.wait,
-            wake=not args.no_wake,
-            max_turns=args.max_turns,
-        )
-        change.connect(connection)
-        closing = [
-            f"\n{args.client} in {change.checkout.root} {'would be' if args.dry_run else 'is'} "
-            f"{shown(args.speaker)} in the room {room.name}",
-            dialect(args.client).TRUST,
-            "If it stays silent, agenvo status tells why.",
-        ]
-    lines = _describe(change, args.dry_run)
-    if not args.dry_run:
-        change.make()
-        if inbox:
-            _open(inbox)
+    with alone():
+        change = Change(current_directory(), args.client)
+        if args.prune:
+            change.prune()
+        elif args.remove:
+            change.take_old(from_above=True)
+            change.disconnect()
+        else:
+            change.take_old(from_above=False)
+            inbox = _connect(change, args)
+            closing = [
+                f"\n{args.client} in {change.checkout.root} {'would be' if args.dry_run else 'is'} "
+                f"{shown(args.speaker)} in the room {inbox.room.name}",
+                dialect(args.client).TRUST,
+                "If it stays silent, agenvo status tells why.",
+            ]
+        lines = _describe(change, args.dry_run)
+        if not args.dry_run:
+            change.make()
+    if inbox and not args.dry_run:
+        _open(inbox)
     write(harmless("\n".join([*lines, *change.remarks, *closing, ""]), keep="\n\t").encode())
     return 0
+
+
+def _connect(change: Change, args: argparse.Namespace) -> Inbox:
+    location = usual_room(change.checkout) if args.room is None else args.room
+    room = open_room(location)
+    inbox = Inbox(room, args.speaker, args.cursor, from_start=args.from_start)
+    connection = Connection(
+        room=keepable(location, room),
+        identity="" if os.path.isabs(room.identity) else room.identity,
+        speaker=args.speaker,
+        cursor=inbox.cursor.path if args.cursor else "",
+        from_start=args.from_start,
+        audit=keepable(args.audit, open_room(args.audit)) if args.audit else "",
+        wait=args.wait,
+        wake=not args.no_wake,
+        max_turns=args.max_turns,
+    )
+    change.connect(connection)
+    return inbox
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
@@ -82,9 +92,12 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.flag("--no-wake", help="leave an idle agent asleep")
     parser.flag("--dry-run", help="show the changes without making them")
     parser.flag("--remove", help="take out what connect put in")
+    parser.flag("--prune", help="forget the client's checkouts that have gone")
     args = parser.parse(arguments)
-    if args.speaker is None and not args.remove:
-        parser.error("--as is required, unless --remove is given")
+    if args.remove and args.prune:
+        parser.error("give --remove and --prune one at a time")
+    if args.speaker is None and not (args.remove or args.prune):
+        parser.error("--as is required, unless --remove or --prune is given")
     if args.wait > LONGEST_WAIT:
         parser.error(f"--wait is at most {LONGEST_WAIT} seconds, a week")
     return args

@@ -60,7 +60,7 @@ def _run(arguments: list[str]) -> int:
     except InputError:
         _audit(args, event)
         raise
-    if client.imitated() or _is_superseded(args, client):
+    if client.imitated() or _is_superseded(arguments, client):
         return 0
     if args.connected:
         try:
@@ -72,8 +72,8 @@ def _run(arguments: list[str]) -> int:
         if connection is None or (args.waker and not connection.wake):
             return 0
         connection.note_hook()
-        if client.moment == STOP and not args.waker:
-            _end_after(60 + connection.wait)
+        if not args.waker:
+            _end_after(60 + (connection.wait if client.moment == STOP else 0))
         args = as_connected(args, connection)
         if connection.wake and (args.waker or client.WAKER_LEFT_BEHIND):
             args.wake = WAKE_SECONDS
@@ -101,7 +101,7 @@ def _serve(args: argparse.Namespace, client: Client, arguments: list[str]) -> in
 
 
 def _end_after(seconds: float) -> None:
-    """The client allows a stop the longest `--wait`, which is too long for a disk that hangs."""
+    """A disk may hang. Plugins set no time-out, and a stop's allows the longest `--wait`."""
     import faulthandler
 
     faulthandler.dump_traceback_later(seconds, exit=True, file=os.open(os.devnull, os.O_WRONLY))
@@ -113,13 +113,16 @@ def _connection(client: type[Client]) -> Connection | None:
     return find(os.environ.get(client.DIRECTORY_VARIABLE) or current_directory(), client.NAME)
 
 
-def _is_superseded(args: argparse.Namespace, client: Client) -> bool:
+def _is_superseded(arguments: list[str], client: Client) -> bool:
     """Whether this hook is one that a project's files hold, in a checkout with a connection.
 
     A merge can bring such files back, and two hooks would give the agent two names.
     """
     try:
-        return args.as_env == NAME_VARIABLE and _connection(type(client)) is not None
+        return (
+            arguments[2:3] == [f"--as-env={NAME_VARIABLE}"]
+            and _connection(type(client)) is not None
+        )
     except AgenvoError:
         return False
 

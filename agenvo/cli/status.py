@@ -6,7 +6,7 @@ from typing import Any
 
 from ..errors import harmless, report
 from ..message import compact
-from ..status.agents import survey
+from ..status.agents import look_here, survey
 from .output import write, write_json
 from .parser import Parser, open_room
 
@@ -23,6 +23,8 @@ def run(arguments: list[str]) -> int:
     parser.value("--format", choices=("json", "text"), help="JSON Lines, or a table")
     args = parser.parse(arguments)
     room = None if args.room is None else open_room(args.room, hurried=True, traceless=True)
+    for trouble in look_here():
+        report(trouble)
     agents = [agent.fields() for agent in survey(room)]
     if not agents:
         where = f" to {room.name}" if room else ""

@@ -14,7 +14,8 @@ NAME_VARIABLE = "AGENVO_AS"
 RUNNER_VARIABLE = "AGENVO_RUN"
 WAKE_SECONDS = 365 * 24 * 3600
 NUDGED = 3  # a connected waker's status, which no failure to start agenvo can give
-_OTHER_BORROWERS = ("cursor", "vscode", "visual", "grok")  # of Claude Code's project files
+# Other agents, which may start a server that was set up for one of ours.
+_OTHERS = ("cursor", "vscode", "visual", "grok", "zed", "devin", "windsurf", "cline", "kimi")
 
 
 def dialect(name: str) -> type[Client]:
@@ -36,4 +37,4 @@ def client_of(event: Event, name: str | None) -> Client:
 def client_called(title: str) -> str:
     """Return the client that gives an MCP server this name, or '' if we know none."""
     words = "".join(c if c.isalpha() else " " for c in title[:200].lower()).split()
-    return next((word for word in words if word in NAMES + _OTHER_BORROWERS), "")
+    return next((word for word in words if word in NAMES + _OTHERS), "")

@@ -37,9 +37,14 @@ def connections(directory: str) -> Iterator[Connection]:
                 yield found
 
 
-def clear(settings: Settings, connection: Connection) -> list[str]:
-    """Take a connection out of its project's files, and return their paths."""
-    hooks, server = (os.path.join(connection.directory, n) for n in FILES[connection.client])
+def paths(connection: Connection) -> list[str]:
+    """Return the files that hold a connection, if it is one of these."""
+    names = () if connection.key else dict.fromkeys(FILES[connection.client])
+    return [os.path.join(connection.directory, name) for name in names]
+
+
+def clear(settings: Settings, connection: Connection) -> None:
+    hooks, server = paths(connection)[0], paths(connection)[-1]
     if _command(hooks):
         settings.set_hooks(hooks, {})
     if connection.client == "claude":
@@ -48,7 +53,6 @@ def clear(settings: Settings, connection: Connection) -> list[str]:
         settings.set_toml_server(server, None)
     elif _command(server):
         settings.set_server(server, None)
-    return [hooks, server]
 
 
 def _folders(directory: str) -> list[str]:
@@ -58,7 +62,10 @@ def _folders(directory: str) -> list[str]:
 
 
 def _command(path: str) -> list[str]:
-    """Return the first of our commands in a settings file: Python, agenvo, a door, a room..."""
+    """Return the first of our commands in a settings file, in JSON or TOML. Each begins:
+
+    PYTHON AGENVO hook|mcp ROOM --as=NAME --as-env=AGENVO_AS
+    """
     if not os.path.isfile(path):
         return []
     with suppress(OSError, ValueError), open(path, encoding="utf-8-sig", errors="replace") as file:

@@ -15,7 +15,9 @@ from ..message import load
 from . import NAME_VARIABLE
 from .launcher import Handlers
 
-_OUR_HOOK = re.compile(rf" '?hook'? ('?--connected=|.*--as-env={NAME_VARIABLE}\b)", re.DOTALL)
+_OUR_HOOK = re.compile(
+    rf" '?hook'? ('?--connected=|.*--as=.* --as-env={NAME_VARIABLE}\b)", re.DOTALL
+)
 _OUR_SERVER = re.compile(rf"--connected=|--as-env={NAME_VARIABLE}")
 _COMMENT = re.compile(r"(?m)^# agenvo connect: (begin|end)\r?\n?")
 # Our table, or one under it: a blank line before, the header, and the lines up to its last value.
@@ -34,37 +36,34 @@ class Settings:
 
     def __init__(self) -> None:
         self.changes: dict[str, bytes | None] = {}
-        self.seen: dict[str, None] = {}  # all that were looked at, in order
+        self.seen: dict[str, bytes | None] = {}  # all that were looked at, as they were then
 
     def read(self, name: str) -> bytes | None:
         """Return a file as it would be after the changes so far."""
-        self.seen[name] = None
-        return self.changes[name] if name in self.changes else _stored(name)
+        if name not in self.seen:
+            self.seen[name] = _stored(name)
+        return self.changes.get(name, self.seen[name])
 
     def listing(self, folder: str) -> list[str]:
         """Return the files that would be left in a folder."""
         names = os.listdir(folder) if os.path.isdir(folder) else []
-        return [name for name in names if self.changes.get(os.path.join(folder, name), b"") == b""]
+        return [name for name in names if self.read(os.path.join(folder, name)) is not None]
 
     def put(self, name: str, data: bytes | None) -> None:
-        self.changes[name], self.seen[name] = data, None
-        if data == _stored(name):
+        self.read(name)
+        self.changes[name] = data
+        if data == self.seen[name]:
             del self.changes[name]
 
-    def apply(self) -> None:
-        for path, data in self.changes.items():
+    def apply(self, last: list[str]) -> None:
+        for path in sorted(self.changes, key=last.__contains__):
+            if _stored(path) != self.seen[path]:
+                raise StoreError(f"another program has just changed {path}; try again")
             try:
-                if data is not None:
-                    os.makedirs(os.path.dirname(path), exist_ok=True)
-                    # A client may later put its own secrets in a file that we made.
-                    replace_file(path, data, 0o600 if path.endswith((".json", ".toml")) else 0o666)
-                    continue
-                with suppress(FileNotFoundError):
-                    os.unlink(path)
+                _store(path, self.changes[path])
             except OSError as error:
                 problem = f"can't write {path}: {error.strerror}; mend that and retry"
                 raise StoreError(problem) from None
-            _remove_empty_folders(os.path.dirname(path))
 
     def _put_or_drop(self, name: str, data: bytes, empty: bool) -> None:
         self.put(name, None if empty and not os.path.islink(name) else data)
@@ -77,6 +76,8 @@ class Settings:
             if not isinstance(settings, dict):
                 raise ValueError("it is not an object")
             yield settings
+        except InputError:
+            raise
         except (ValueError, TypeError, AttributeError) as error:
             raise InputError(
                 f"{name} is not plain JSON of the usual shape ({error}); "
@@ -91,13 +92,24 @@ class Settings:
             _set_hooks(settings, wanted)
 
     def set_server(self, name: str, server: dict[str, Any] | None) -> None:
+        """Make this our MCP server, keeping what the user has added to it."""
         with self.json(name) as settings:
-            _set_entry(settings, "mcpServers", "agenvo", server)
+            old = settings.get("mcpServers", {}).get("agenvo", {})
+            if old and not _OUR_SERVER.search(str(old)):
+                if server:
+                    raise _own_entry(name)
+            elif server and "env" in server:
+                env = {**server["env"], **old.get("env", {})}
+                _set_entry(settings, "mcpServers", "agenvo", {**old, **server, "env": env})
+            else:
+                _set_entry(settings, "mcpServers", "agenvo", server and {**old, **server})
 
     def set_member(self, name: str, section: str, key: str, member: str, wanted: bool) -> None:
         """Put `member` in the list `settings[section][key]`, or take it out."""
         with self.json(name) as settings:
             members = settings.get(section, {}).get(key, [])
+            if not isinstance(members, list):
+                raise ValueError(f"{key} is not a list")
             if wanted != (member in members):
                 others = [each for each in members if each != member]
                 _set_entry(settings, section, key, [*others, member] if wanted else others)
@@ -112,17 +124,24 @@ class Settings:
         if server is None:
             text = _TABLE.sub("", text) if table else before
         elif not table and _UNMANAGED.search(text):
-            raise InputError(
-                f"{name} has its own agenvo or inline mcp_servers entry; "
-                "take that out and retry: nothing was changed"
-            )
+            raise _own_entry(name)
         else:
             start, end = table.span() if table else (len(text), len(text))
             lines = [f"{key} = {_toml(value)}" for key, value in server.items()]
+            # A value that is not ours begins at its key, and runs up to the next.
+            values = re.split(r"(?m)^(?=[\w-]+ *=)", table[0])[1:] if table else []
+            lines += [each.rstrip() for each in values if each.split("=")[0].strip() not in server]
             lines = [*([""] if start else []), "[mcp_servers.agenvo]", *lines, ""]
             text = text[:start] + ("\r\n" if "\r\n" in text else "\n").join(lines) + text[end:]
         if text != before:
             self._put_or_drop(name, text.encode(errors="surrogateescape"), not text.strip())
+
+
+def _own_entry(name: str) -> InputError:
+    return InputError(
+        f"{name} has an agenvo server, or an inline table of servers, that connect did not write; "
+        "rename that or take it out, and retry: nothing was changed"
+    )
 
 
 def _toml(value: object) -> str:
@@ -145,6 +164,16 @@ def _stored(path: str) -> bytes | None:
         return None
     except OSError as error:
         raise InputError(f"can't read {path}: {error.strerror}; nothing was changed") from None
+
+
+def _store(path: str, data: bytes | None) -> None:
+    if data is None:
+        os.unlink(path)
+        _remove_empty_folders(os.path.dirname(path))
+        return
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    # A client may later put its own secrets in a file that we made.
+    replace_file(path, data, 0o600 if path.endswith((".json", ".toml")) else 0o666)
 
 
 def _remove_empty_folders(folder: str) -> None:

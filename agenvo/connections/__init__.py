@@ -34,6 +34,7 @@ class Connection(Record):
     key = ""  # the name of its file and of its mark
     client = ""
     directory = ""  # the checkout's root
+    inode = 0  # of that, which a move keeps and a copy does not
     repository = ""  # of a linked worktree, which outlives it
     former_directory = ""  # where a session that began before a move thinks it is
 
@@ -55,12 +56,12 @@ class Connection(Record):
 
     @property
     def path(self) -> str:
-        return os.path.join(_folder(), f"{self.key}.json")
+        return os.path.join(folder(), f"{self.key}.json")
 
     @property
     def stamp(self) -> str:
         """A file that is there once a hook has run for this connection."""
-        return os.path.join(_folder(), f"{self.key}.fired")
+        return os.path.join(folder(), f"{self.key}.fired")
 
     def mark(self) -> str:
         """Return the path of its mark, or '' if its checkout is no longer in its directory."""
@@ -88,7 +89,7 @@ class Connection(Record):
 
         try:
             os.makedirs(state_folder(), 0o700, exist_ok=True)
-            os.makedirs(_folder(), exist_ok=True)
+            os.makedirs(folder(), exist_ok=True)
             replace_file(self.path, json.dumps({"version": 1, **self.dump()}).encode(), 0o600)
         except OSError as error:
             raise StoreError(f"can't write {self.path}: {error.strerror}; allow that") from None
@@ -142,13 +143,18 @@ def of_checkout(checkout: Checkout, client: str) -> Connection | None:
         return connection
     for connection in known:
         if not connection.mark():
-            return _follow(connection, connection.directory, checkout.root)
+            if connection.inode == os.stat(checkout.root).st_ino:
+                return _follow(connection, connection.directory, checkout.root)
+            raise Lost(
+                f"{checkout.root} is a copy of {connection.directory}, which has moved or gone; "
+                f"run agenvo connect {client} there again, or with --remove"
+            )
         if os.path.samefile(connection.directory, checkout.root):  # as through a bind mount
             return connection
     # A checkout whose mark is also where it was made is a copy, and so is not connected.
     if not known and own_marks(checkout, client):
         raise Lost(
-            f"the connection of {checkout.root} is missing from {_folder()}, or damaged; "
+            f"the connection of {checkout.root} is missing from {folder()}, or damaged; "
             f"run agenvo connect {client} there again, or with --remove"
         )
     return None
@@ -156,7 +162,7 @@ def of_checkout(checkout: Checkout, client: str) -> Connection | None:
 
 def everyone() -> Iterator[Connection]:
     """Yield the connections on this machine, with those whose checkout has gone."""
-    names = sorted(os.listdir(_folder())) if os.path.isdir(_folder()) else []
+    names = sorted(os.listdir(folder())) if os.path.isdir(folder()) else []
     for name in names:
         connection = name.endswith(".json") and _read(name.removesuffix(".json"))
         if connection and not connection.was_removed():
@@ -186,7 +192,7 @@ def _read(key: str) -> Connection | None:
         return None
 
 
-def _folder() -> str:
+def folder() -> str:
     if not state_folder():
         raise InputError("there is no home directory to keep connections in; set XDG_STATE_HOME")
     return os.path.join(state_folder(), "connections")

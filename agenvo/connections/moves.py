@@ -7,6 +7,9 @@ from contextlib import suppress
 
 from ..errors import AgenvoError
 from ..inbox import Inbox
+from ..inbox.cursor import Cursor
+from ..inbox.registry import Registry
+from ..inbox.state import State
 from ..room import Room
 from . import Connection, everyone
 from .checkout import is_within
@@ -28,25 +31,38 @@ def follow(old: str, new: str) -> None:
             path = getattr(before, field)
             if went_along or not os.path.exists(path):
                 setattr(after, field, moved(path))
-        if after.room != before.room and not before.cursor:
-            with suppress(AgenvoError):  # its doors report what is wrong with the inbox
-                _carry(Inbox(Room(before.room), before.speaker), Room(after.room))
+        if after.room != before.room:
+            _carry_inboxes(before, after)
         if after.dump() != before.dump():
             after.save()
 
 
-def _carry(old: Inbox, room: Room) -> None:
-    """Give the name its place in the room's new directory."""
+def _carry_inboxes(before: Connection, after: Connection) -> None:
+    """What is wrong with one of them is for its own doors to report."""
+    old, new, registry = Room(before.room), Room(after.room), Registry(before.room)
+    if after.cursor:
+        with suppress(AgenvoError):
+            Cursor(before.room, after.speaker, after.cursor).rehome(after.room)
+            Inbox(new, after.speaker, after.cursor).open()
+    for name in registry.names():
+        if registry.path_of(name) == os.path.realpath(registry.usual_path(name)):
+            with suppress(AgenvoError):
+                _carry(Inbox(old, name), Inbox(new, name))
+
+
+def _carry(old: Inbox, new: Inbox) -> None:
+    """Give a name its place in the room's new directory."""
     former = old.cursor.look()
     # Ids show that this place is of this room, and not of one made since at the old path.
-    fits = not former.position or any(room.hear(None, all=True, id=former.position))
-    inbox = Inbox(room, old.speaker)
-    with inbox as state:
-        state.hosted = state.had_room = True
+    fits = not former.position or any(new.room.hear(None, all=True, id=former.position))
+    with new as state:
+        state.hosted, state.had_room = state.hosted or former.hosted, True
         if state.new and fits and not former.new:
             former.withdraw()
             state.start_as(former)
-    inbox.open()
+    new.open()
     if not old.room.exists():
         with old as state:
+            state.start_as(State())
+            state.new = True  # for the room may move back
             state.sessions = []  # which ends their wakers

@@ -92,10 +92,11 @@ class Inbox:
 
     def missing_room(self) -> str:
         """If the room's directory was there and no longer is, return that with the remedy."""
-        state, path = self.cursor.look(), self.room.name
-        if not (state.had_room or state.position) or not os.path.isabs(path) or self.room.exists():
+        if not os.path.isabs(self.room.name) or self.room.exists():
             return ""
-        return ROOM_GONE.format(path)
+        own, others = self.cursor.look(), map(self.registry.state_of, self.registry.names())
+        known = own.had_room or own.position or any(each and each.had_room for each in others)
+        return ROOM_GONE.format(self.room.name) if known else ""
 
     def say(self, draft: Draft, unless_said_after: str | None = None) -> Message:
         """Speak in the room, but never in a second one where that was."""

@@ -6,12 +6,10 @@ The lock is on a second file, because every change replaces the first.
 from __future__ import annotations
 
 import os
-import sys
-import time
 
 from .. import ids
 from ..errors import InputError, StoreError
-from ..files import replace_file
+from ..files import lock_file, replace_file
 from ..message import compact, is_name, load
 from .state import Reply, State
 
@@ -89,21 +87,16 @@ class Cursor:
     def lock(self, suffix: str, patience: float) -> int | None:
         """Lock a file beside the cursor. Return its descriptor, or None if it stays in use."""
         try:
-            os.makedirs(os.path.dirname(self.path), exist_ok=True)
-            lock = os.open(self.path + suffix, os.O_RDWR | os.O_CREAT, 0o600)
+            return lock_file(self.path + suffix, patience)
         except OSError as error:
             raise self.failure("write", error) from None
-        deadline = time.monotonic() + patience
-        try:
-            while not _try_lock(lock):
-                if time.monotonic() >= deadline:
-                    os.close(lock)
-                    return None
-                time.sleep(0.002)
-        except OSError as error:
-            os.close(lock)
-            raise self.failure("lock", error) from None
-        return lock
+
+    def rehome(self, room: str) -> None:
+        """Make the file that of the same speaker in the room's new directory."""
+        with self as state:
+            state.withdraw()
+            state.sessions = []
+            self._owner["room"], self._saved = room, {"room": "has changed"}
 
     def failure(self, action: str, error: OSError) -> StoreError:
         return StoreError(
@@ -153,18 +146,3 @@ def _state_of(saved: dict[str, Any]) -> State:
         state.replies = [Reply.load({"body": body, "answers": [reply_to], "after": heard})]
         state.position = max(state.position, ids.parse(heard, "after"))
     return state
-
-
-def _try_lock(fd: int) -> bool:
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(fd, msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
-    return True

@@ -11,6 +11,7 @@ from .. import connections
 from ..clients import NAMES, dialect, project_files
 from ..connections import Connection
 from ..errors import AgenvoError, harmless, without_secrets
+from ..files import current_directory
 from ..inbox import brake, processes
 from ..inbox.cursor import Cursor
 from ..inbox.registry import Registry, enrolled
@@ -81,6 +82,17 @@ class Agent:
         return f"in {directory}: {dialect(client).TRUST}"
 
 
+def look_here() -> list[str]:
+    """Follow the current checkout, if it has moved. Return what keeps it from being connected."""
+    troubles = []
+    for client in NAMES:
+        try:
+            connections.find(current_directory(), client)
+        except AgenvoError as error:
+            troubles.append(str(error))
+    return list(dict.fromkeys(troubles))
+
+
 def survey(only: Room | None = None, thorough: bool = True) -> list[Agent]:
     """Return the agents, perhaps of one room. Being thorough starts each configured command."""
     agents = _agents(only.identity if only else None)
@@ -107,10 +119,7 @@ def survey(only: Room | None = None, thorough: bool = True) -> list[Agent]:
 def _agents(room: str | None) -> list[Agent]:
     directories = set()
     with suppress(OSError):
-        directories.add(here := os.getcwd())
-        for client in NAMES:
-            with suppress(AgenvoError):
-                connections.find(here, client)  # which follows this checkout, if it has moved
+        directories.add(os.getcwd())
     sessions = list(_sessions(room))
     directories |= {session.directory for _, session in sessions if session.directory}
     found = {(each.client, each.directory, each.key): each for each in connections.everyone()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from functools import cache
@@ -15,6 +16,8 @@ from ..connections.checkout import Checkout
 from ..errors import AgenvoError, StoreError, without_secrets
 from ..inbox import ROOM_GONE
 from ..room import Room
+
+_LOCAL_SETTINGS = ("settings.json", "settings.local.json")
 
 
 class Problem(NamedTuple):
@@ -41,12 +44,16 @@ def problems(connection: Connection, thorough: bool) -> Iterator[Problem]:
         yield Problem("its repository has moved", "run git worktree repair there")
         return
     if not connection.mark():
-        remedy = f"if it moved, run agenvo status there; if not, agenvo connect {client} --remove"
+        remedy = f"if it moved, run agenvo status there; if not, agenvo connect {client} --prune"
         yield Problem(f"its checkout is no longer at {directory}", remedy)
         return
     for written in connection.settings:
         if _read(written.path).count(b"--connected=") < written.commands:
             yield Problem(f"{written.path} no longer has all of agenvo's commands", again)
+    local = [os.path.join(directory, f".{client}", name) for name in _LOCAL_SETTINGS]
+    for path in [*(written.path for written in connection.settings), *local]:
+        if re.search(rb'"disableAllHooks"\s*:\s*true', _read(path)):
+            yield Problem(f"{path} turns all hooks off", "take disableAllHooks out of it")
     if any(old.client == client for old in project_files.connections(directory)):
         yield Problem("the project's own files have another connection, which is ignored", again)
     if thorough and (failure := _failure(tuple(connection.server))):
@@ -88,12 +95,13 @@ def _command(connection: Connection) -> str:
     for field in ("cursor", "audit", "wait", "max_turns"):
         if (value := getattr(connection, field)) != getattr(usual, field):
             words.append(f"--{field.replace('_', '-')}={'ROOM' if '?' in str(value) else value}")
-    return shlex.join(words if connection.wake else [*words, "--no-wake"])
+    flags = {"--from-start": connection.from_start, "--no-wake": not connection.wake}
+    return shlex.join(words + [flag for flag, given in flags.items() if given])
 
 
 def _read(path: str) -> bytes:
     try:
-        return Path(path).read_bytes()
+        return Path(path).read_bytes() if os.path.isfile(path) else b""
     except OSError:
         return b""
 
