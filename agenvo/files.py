@@ -23,6 +23,10 @@ def state_folder() -> str:
     return own_folder("XDG_STATE_HOME", "~/.local/state")
 
 
+def connections_folder() -> str:
+    return state_folder() and os.path.join(state_folder(), "connections")
+
+
 def home_of(variable: str, usual: str) -> str:
     """Return another program's folder, which this variable may move."""
     return os.path.abspath(os.path.expanduser(os.environ.get(variable) or usual))

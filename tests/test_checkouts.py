@@ -301,3 +301,27 @@ def test_second_name_does_not_make_a_gone_room_again(project, room):
     room.rmdir()
     with Server(project, env={"AGENVO_AS": "two"}) as server:
         assert "has gone" in server.call("say", body="lost") and not room.exists()
+
+
+def test_name_that_has_heard_nothing_follows_its_moved_room(project, room, started):
+    connect(project, "claude", room, "--as", "a")
+    for body in ["call", *"12345"]:
+        Room(room).say("lead", body, fyi=body != "call")
+    connect(project, "claude", room.rename(f"{room}2"), "--as", "a")
+    assert delivered(started(project).prompt())[0] == "call"
+
+
+def test_say_command_notes_that_a_connected_room_had_gone(project, room):
+    connect(project, "claude", room, "--as", "a")
+    room.rmdir()
+    notes = [agenvo("say", room, "--as", "lead", "hello").err for _ in range(2)]
+    assert "had gone" in notes[0] and not notes[1]
+
+
+@pytest.mark.parametrize("room", [[], ["../room"]])
+def test_worktree_of_a_bare_repository(project, tmp_path, started, room):
+    git(tmp_path, "clone", "--bare", project, "top/.bare")
+    (tmp_path / "top/.git").write_text("gitdir: ./.bare\n")
+    git(tmp_path / "top", "worktree", "add", "main")
+    connect(tmp_path / "top/main", "claude", *room, "--as", "a")
+    assert started(tmp_path / "top/main").name() == "a"

@@ -308,3 +308,9 @@ def test_file_that_changes_meanwhile_is_not_overwritten(tmp_path):
     with pytest.raises(StoreError, match="just changed"):
         files.apply([])
     assert path.read_text() == '{"theirs": 1}'
+
+
+def test_connection_of_release_1_below_the_root_is_replaced_aloud(project, room):
+    write(project / "sub", release_1("claude", room))
+    assert f"replaces 'w' in '{room}'" in connect(project, "claude", "--as", "w")
+    assert changes(project) == ""

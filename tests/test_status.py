@@ -13,6 +13,12 @@ from agenvo import Room
 
 pytestmark = posix
 NO_HOOKS = '{"disableAllHooks": true}'
+RIVAL = '{"mcpServers": {"agenvo": {"command": "mine"}}}'
+
+
+def add_local_server(project):
+    settings = json.loads((path := Path.home() / ".claude.json").read_text())
+    path.write_text(json.dumps({**settings, "projects": {str(project): json.loads(RIVAL)}}))
 
 
 def status(*arguments, **options):
@@ -84,6 +90,8 @@ def test_namesake_and_second_terminal_are_named(project, room, tmp_path, started
         (lambda t: (t / "state/agenvo/claude.sh").unlink(), "its agenvo does not run"),
         (lambda t: (t / "home/.claude.json").write_text("{}"), ".claude.json no longer has"),
         (lambda t: (t / "home/.claude/settings.json").write_text(NO_HOOKS), "turns all hooks off"),
+        (lambda t: (t / "project/.mcp.json").write_text(RIVAL), "another agenvo server"),
+        (lambda t: add_local_server(t / "project"), "another agenvo server"),
         (lambda t: (t / "project").rename(t / "other"), "checkout is no longer at"),
         (lambda t: next(t.glob("state/agenvo/*.json")).write_text("{"), "is damaged"),
     ],

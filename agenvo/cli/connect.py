@@ -16,6 +16,7 @@ from ..files import current_directory, state_folder
 from ..inbox import Inbox
 from ..inbox.brake import MAX_TURNS
 from ..message import load
+from ..status.setup import rivals
 from .output import write
 from .parser import Parser, open_room
 
@@ -48,8 +49,10 @@ def run(arguments: list[str]) -> int:
         lines = _describe(change, args.dry_run)
         if not args.dry_run:
             change.make()
-    if inbox and not args.dry_run:
+    if inbox and change.after and not args.dry_run:
         _open(inbox)
+        for problem, remedy in rivals(change.after):
+            change.remarks.append(f"Note: {problem}; {remedy}.")
     write(harmless("\n".join([*lines, *change.remarks, *closing, ""]), keep="\n\t").encode())
     return 0
 
@@ -124,7 +127,7 @@ def _open(inbox: Inbox) -> None:
     """From now on the name is known to senders, and all that is said is kept for it."""
     try:
         with inbox as state:
-            state.hosted, state.had_room = True, os.path.isabs(inbox.room.identity)
+            state.hosted, state.room_inode = True, inbox.room_inode()
         inbox.open()
     except StoreError as error:
         report(f"{error} (the agent will start from when it first reaches the room)")

@@ -53,17 +53,34 @@ def run(arguments: list[str]) -> int:
     sources += [("file", path) for path in args.file + ["-"] * args.stdin]
     room = open_room(args.room)
     draft = Draft(args.speaker, _gather(sources), args.to, args.reply_to, args.fyi)
+    made = os.path.isabs(room.name) and not room.exists()
     message = room.publish(draft)
     try:
         write_json(message.id.encode() if args.quiet else message.line)
     except (StoreError, BrokenPipeError):
         raise StoreError(f"stored {message.id} but could not print it; don't resend") from None
+    if made:
+        _note_if_connected(room.identity)
     if args.to:
         from ..notes import notes_for_sender
 
         for line in notes_for_sender(room, draft.above, message):
             report(line)
     return 0
+
+
+def _note_if_connected(room: str) -> None:
+    from ..files import connections_folder
+
+    if not os.path.isdir(connections_folder()):
+        return  # without loading what reads them
+    from ..connections import everyone
+
+    if names := [each.speaker for each in everyone() if each.room == room]:
+        report(
+            f"the room of {shown(names[0])} had gone, and is now made anew; "
+            "if it had only moved, connect its agents with the new path"
+        )
 
 
 def _body(value: str) -> tuple[str, str]:

@@ -69,6 +69,7 @@ class Claude(Client):
     SKILLS = ""  # it would show the main checkout's in unconnected worktrees too
     DIRECTORY_VARIABLE = "CLAUDE_PROJECT_DIR"
     WINDOWS_SHELL = "bash"
+    SHARED_SERVERS = (".mcp.json",)
     TRUST = "Start claude here, and trust the folder if it asks."
 
     @staticmethod

@@ -62,6 +62,7 @@ class Client:
     TELLS_AT = PROMPT  # when its person is told of a problem; STOP if it shows no other notices
 
     SKILLS = ".agents/skills"  # in the checkout
+    SHARED_SERVERS: tuple[str, ...] = ()  # files in the checkout whose servers outrank the user's
     DIRECTORY_VARIABLE = ""  # tells a hook where the client was started, if it may run elsewhere
     WINDOWS_SHELL = "powershell"  # or "bash"
     TRUST = ""  # what its person has to approve

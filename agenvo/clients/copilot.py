@@ -49,6 +49,7 @@ class Copilot(PluginClient):
         "SessionEnd": END,
         "permissionRequest": PROBE,
     }
+    SHARED_SERVERS = (".mcp.json",)
     TRUST = (
         "Start copilot here. It can be woken only with its experimental features on: "
         "give it --experimental, or type /settings experimental on and restart it."

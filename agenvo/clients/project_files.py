@@ -34,6 +34,9 @@ def connections(directory: str) -> Iterator[Connection]:
                 options = dict(word.split("=", 1) for word in words[4:] if "=" in word)
                 found = Connection(client=client, directory=folder, server=words[:2], room=words[3])
                 found.speaker, found.cursor = options.get("--as", ""), options.get("--cursor", "")
+                found.audit = options.get("--audit", "")
+                with suppress(ValueError):
+                    found.wait = float(options.get("--wait", 0))
                 yield found
 
 

@@ -83,6 +83,7 @@ class Qwen(Client):
     WAKER_LEFT_BEHIND = True
     WOKEN_WITHOUT_EVENT = True
 
+    SHARED_SERVERS = (".mcp.json",)
     TRUST = "Start qwen here. It has nothing to approve, unless you have turned folder trust on."
 
     _new_turn = False

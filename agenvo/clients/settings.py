@@ -56,6 +56,9 @@ class Settings:
             del self.changes[name]
 
     def apply(self, last: list[str]) -> None:
+        for path in self.changes:
+            if os.path.exists(path) and not os.access(path, os.W_OK):
+                raise StoreError(f"{path} is read-only; allow writing, and retry")
         for path in sorted(self.changes, key=last.__contains__):
             if _stored(path) != self.seen[path]:
                 raise StoreError(f"another program has just changed {path}; try again")

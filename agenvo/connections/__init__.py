@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 
 from ..errors import InputError, StoreError
-from ..files import digest, replace_file, state_folder
+from ..files import connections_folder, digest, replace_file, state_folder
 from ..inbox.brake import MAX_TURNS
 from ..inbox.record import Record
 from ..message import load
@@ -124,7 +124,7 @@ def find(directory: str, client: str) -> Connection | None:
         if connection := of_checkout(checkout, client):
             return connection
         if checkout.broken:
-            advice = "its repository has moved; run git worktree repair in that"
+            advice = f"its repository has moved; {checkout.repair()}"
             return _refuse_if_known(checkout.root, client, advice)
     return None
 
@@ -162,7 +162,8 @@ def of_checkout(checkout: Checkout, client: str) -> Connection | None:
 
 def everyone() -> Iterator[Connection]:
     """Yield the connections on this machine, with those whose checkout has gone."""
-    names = sorted(os.listdir(folder())) if os.path.isdir(folder()) else []
+    readable = os.access(connections_folder(), os.R_OK | os.X_OK)
+    names = sorted(os.listdir(folder())) if readable else []
     for name in names:
         connection = name.endswith(".json") and _read(name.removesuffix(".json"))
         if connection and not connection.was_removed():
@@ -195,7 +196,7 @@ def _read(key: str) -> Connection | None:
 def folder() -> str:
     if not state_folder():
         raise InputError("there is no home directory to keep connections in; set XDG_STATE_HOME")
-    return os.path.join(state_folder(), "connections")
+    return connections_folder()
 
 
 def _own_prefix(client: str) -> str:

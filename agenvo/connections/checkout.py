@@ -26,6 +26,12 @@ class Checkout:
         """Whether it is a worktree whose repository is no longer where it was."""
         return bool(self.git) and not os.path.isdir(self.git)
 
+    def repair(self) -> str:
+        """Return the remedy for a worktree that is broken."""
+        import shlex
+
+        return f"in the main checkout, run git worktree repair {shlex.quote(self.root)}"
+
     def repository(self) -> str:
         """Return the git directory that all worktrees share."""
         common = _first_line(os.path.join(self.git, "commondir"))

@@ -53,10 +53,10 @@ def _carry_inboxes(before: Connection, after: Connection) -> None:
 def _carry(old: Inbox, new: Inbox) -> None:
     """Give a name its place in the room's new directory."""
     former = old.cursor.look()
-    # Ids show that this place is of this room, and not of one made since at the old path.
-    fits = not former.position or any(new.room.hear(None, all=True, id=former.position))
+    # A name that has heard nothing is owed all. Any other may be of a room made since the move.
+    fits = not former.position or new.continues(former)
     with new as state:
-        state.hosted, state.had_room = state.hosted or former.hosted, True
+        state.hosted, state.room_inode = state.hosted or former.hosted, new.room_inode()
         if state.new and fits and not former.new:
             former.withdraw()
             state.start_as(former)

@@ -95,7 +95,7 @@ class Inbox:
         if not os.path.isabs(self.room.name) or self.room.exists():
             return ""
         own, others = self.cursor.look(), map(self.registry.state_of, self.registry.names())
-        known = own.had_room or own.position or any(each and each.had_room for each in others)
+        known = own.room_inode or own.position or any(each and each.room_inode for each in others)
         return ROOM_GONE.format(self.room.name) if known else ""
 
     def say(self, draft: Draft, unless_said_after: str | None = None) -> Message:
@@ -153,14 +153,24 @@ class Inbox:
         heard = [file for file in files if file[:36] <= state.position and file not in owed]
         return [Entry(file=file, kind=REMINDER) for file in heard[-REMINDERS:]]
 
+    def continues(self, former: State) -> bool:
+        """Whether a state is of this room, as its ids show, or else its directory."""
+        if former.position:
+            return any(self.room.hear(None, all=True, id=former.position))
+        return not former.new and 0 != former.room_inode == self.room_inode()
+
+    def room_inode(self) -> int:
+        local = os.path.isabs(self.room.name) and self.room.exists()
+        return os.stat(self.room.name).st_ino if local else 0
+
     def _unplaced(self, state: State) -> bool:
         # Until its first page, a name can still choose the history.
         return state.new or (self._from_start and state.skipped_history and not state.lent_at)
 
     def _former(self) -> State | None:
-        """Return the name's state from before the room was moved. Ids show that it is this room."""
+        """Return the name's state from before the room was moved."""
         for state in self.registry.left_behind(self.speaker):
-            if state.position and list(self.room.hear(None, all=True, id=state.position)):
+            if self.continues(state):
                 state.withdraw()
                 return state
         return None

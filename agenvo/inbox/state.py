@@ -93,7 +93,7 @@ class Reply(Record):
 class State(Record):
     new = False  # the position is yet to be set to the present
     skipped_history = False
-    had_room = False  # its directory was there, though perhaps empty
+    room_inode = 0  # of the directory that `connect` saw, which may have been empty
     position = ""
     entries: list[Entry]
     passed = 0

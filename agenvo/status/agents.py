@@ -54,7 +54,9 @@ class Agent:
         session = next(filter(self.connection.covers, running), None)
         if session is None:
             if self.unheard and not problems:
-                problems.append(Problem("calls wait, and no session runs", self._how_to_start()))
+                problems.append(
+                    Problem("calls wait, and no session is known", self._how_to_start())
+                )
             return
         self.state = WORKING if presence.is_working(session) else IDLE
         if session is not running[0]:
@@ -79,7 +81,8 @@ class Agent:
 
     def _how_to_start(self) -> str:
         client, directory = self.connection.client, self.connection.directory
-        return f"in {directory}: {dialect(client).TRUST}"
+        otherwise = "If it runs already, give it a prompt, and see that its hooks are on."
+        return f"in {directory}: {dialect(client).TRUST} {otherwise}"
 
 
 def look_here() -> list[str]:

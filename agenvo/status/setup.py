@@ -15,9 +15,12 @@ from ..connections import Connection
 from ..connections.checkout import Checkout
 from ..errors import AgenvoError, StoreError, without_secrets
 from ..inbox import ROOM_GONE
+from ..message import load
 from ..room import Room
 
-_LOCAL_SETTINGS = ("settings.json", "settings.local.json")
+_PROJECT_FILES = ("settings.json", "settings.local.json", "config.toml")
+_HOOKS_OFF = re.compile(rb'"disableAllHooks"\s*:\s*true|(?m:^hooks\s*=\s*false)')
+_SERVER = re.compile(rb'"agenvo"\s*:\s*\{|mcp_servers\.agenvo\b')
 
 
 class Problem(NamedTuple):
@@ -41,7 +44,7 @@ def problems(connection: Connection, thorough: bool) -> Iterator[Problem]:
             yield Problem("its room and name are in the project's own files", again)
         return
     if Checkout(directory).broken:
-        yield Problem("its repository has moved", "run git worktree repair there")
+        yield Problem("its repository has moved", Checkout(directory).repair())
         return
     if not connection.mark():
         remedy = f"if it moved, run agenvo status there; if not, agenvo connect {client} --prune"
@@ -50,16 +53,40 @@ def problems(connection: Connection, thorough: bool) -> Iterator[Problem]:
     for written in connection.settings:
         if _read(written.path).count(b"--connected=") < written.commands:
             yield Problem(f"{written.path} no longer has all of agenvo's commands", again)
-    local = [os.path.join(directory, f".{client}", name) for name in _LOCAL_SETTINGS]
-    for path in [*(written.path for written in connection.settings), *local]:
-        if re.search(rb'"disableAllHooks"\s*:\s*true', _read(path)):
-            yield Problem(f"{path} turns all hooks off", "take disableAllHooks out of it")
+    yield from rivals(connection)
     if any(old.client == client for old in project_files.connections(directory)):
         yield Problem("the project's own files have another connection, which is ignored", again)
     if thorough and (failure := _failure(tuple(connection.server))):
         yield Problem(f"its agenvo does not run: {failure}", f"install it; then, {again}")
     elif client in NAMES and not os.path.exists(connection.stamp):
         yield Problem("its hooks have never run", f"in {directory}: {dialect(client).TRUST}")
+
+
+def rivals(connection: Connection) -> Iterator[Problem]:
+    """Yield the settings that outrank ours."""
+    client, directory = connection.client, connection.directory
+    own = [written.path for written in connection.settings]
+    local = [os.path.join(directory, f".{client}", name) for name in _PROJECT_FILES]
+    local += [os.path.join(directory, name) for name in dialect(client).SHARED_SERVERS]
+    for path in dict.fromkeys([*own, *local]):
+        data = _read(path)
+        if found := _HOOKS_OFF.search(data):
+            yield Problem(f"{path} turns all hooks off", f"take {found[0].decode()} out of it")
+        older = b"--as-env=" in data  # which gives way to the connection
+        in_project = path not in own and _SERVER.search(data) and not older
+        if in_project or _has_local_server(data, connection):
+            problem = f"{path} gives this project another agenvo server, which gets its replies"
+            yield Problem(problem, "take that server out, or rename it")
+
+
+def _has_local_server(settings: bytes, connection: Connection) -> bool:
+    """Claude Code keeps those in the user's file, for the main checkout and all its worktrees."""
+    roots = (connection.directory, os.path.dirname(connection.repository))
+    try:
+        projects = load(settings)["projects"]
+        return any("agenvo" in projects.get(root, {}).get("mcpServers", {}) for root in roots)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return False
 
 
 def reach(location: str, expected: str) -> Room:

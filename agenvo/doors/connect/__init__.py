@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from ... import connections
+from ... import connections, installation
 from ...clients import dialect, project_files
 from ...clients.launcher import Launcher
 from ...clients.settings import Settings
@@ -56,7 +56,7 @@ class Change:
         self.files = Settings()
         self.remarks: list[str] = []
         self.exclusions: list[git.Exclusion] = []
-        self._after: Connection | None = None
+        self.after: Connection | None = None
         self._replaced: list[Connection] = []
 
     def take_old(self, from_above: bool) -> None:
@@ -69,9 +69,13 @@ class Change:
                     self.checkout, self.before = checkout, connection
                     self._replaced.append(connection)
                     break
-        for old in project_files.connections(self._directory):
-            if old.client == self._client:
-                self._clear(old)
+        names = project_files.FILES.get(self._client, ())
+        holders = git.folders_with(self.checkout.root, names) if self.checkout.git else []
+        older = [
+            old for each in [self._directory, *holders] for old in project_files.connections(each)
+        ]
+        for old in {old.directory: old for old in older if old.client == self._client}.values():
+            self._clear(old)
 
     def connect(self, connection: Connection) -> None:
         checkout, before = self.checkout, self.before
@@ -81,7 +85,7 @@ class Change:
         connection.inode = os.stat(checkout.root).st_ino
         if checkout.git and checkout.repository() != os.path.realpath(checkout.git):
             connection.repository = checkout.repository()
-        self._after = connection
+        self.after = connection
         self._install(connection)
         if not connection.mark():
             folder = checkout.mark_folders()[0]
@@ -91,8 +95,9 @@ class Change:
         skill.install(self.files, checkout.root, self._client)
         places = [(connection.room, True), (connection.audit, True), (connection.cursor, False)]
         self.exclusions = [git.Exclusion(*each) for each in places if os.path.isabs(each[0])]
-        if before and (before.speaker, before.room) != (connection.speaker, connection.room):
-            self.remarks.append(f"This replaces {shown(before.speaker)} in {shown(before.room)}.")
+        for old in self._replaced:
+            if (old.speaker, old.room) != (connection.speaker, connection.room):
+                self.remarks.append(f"This replaces {shown(old.speaker)} in {shown(old.room)}.")
         self._point_out_namesakes(connection)
 
     def disconnect(self) -> None:
@@ -120,10 +125,10 @@ class Change:
     def saves(self) -> bool:
         """Whether the connection's own file will change."""
         before = self.before.dump() if self.before else None
-        return self._after is not None and self._after.dump() != before
+        return self.after is not None and self.after.dump() != before
 
     def make(self) -> None:
-        after = self._after
+        after = self.after
         for exclusion in self.exclusions:
             exclusion.add()
         if after and os.path.isabs(after.room):
@@ -148,6 +153,9 @@ class Change:
                 self.remarks.append(f"This ends the connection made in {old.directory}.")
                 self._clear(old)
         if not launcher.windows:
+            script, program = self.files.read(launcher.path), installation.lasting_command()[-1]
+            if script and os.fsencode(program) not in script:
+                self.remarks.append(f"All of {self._client}'s checkouts now run {program}.")
             self.files.put(launcher.path, launcher.script())
         client.configure(self.files, launcher)
         connection.server, connection.settings = launcher.arguments("mcp"), []
@@ -198,7 +206,7 @@ class Change:
                     turns.end(state, session)
         if count:
             then = "."
-            if self._after and old.key:
+            if self.after and old.key:
                 then = ", and take the new connection at their next prompt."
             elif not old.key:
                 then = "; restart them."
@@ -243,7 +251,7 @@ def _seat(connection: Connection) -> tuple[object, ...]:
 
 def _check(checkout: Checkout, connection: Connection) -> None:
     if checkout.broken:
-        raise InputError("this worktree's repository has moved; run git worktree repair in that")
+        raise InputError(f"this worktree's repository has moved; {checkout.repair()}")
     for room in (connection.room, connection.audit):
         if os.path.isabs(room) and os.path.lexists(room) and not os.path.isdir(room):
             raise InputError(f"{room} is not a directory; name another room")

@@ -6,7 +6,7 @@ import os
 import re
 import subprocess
 
-from ...connections.checkout import Checkout
+from ...connections.checkout import Checkout, is_within
 from ...errors import InputError, StoreError
 from ...message import is_name
 
@@ -23,6 +23,14 @@ def staged(path: str) -> bytes | None:
     return _git(folder, "cat-file", "--filters", f":./{name}")
 
 
+def folders_with(root: str, names: tuple[str, ...]) -> list[str]:
+    """Return the worktree's folders that have a file of such a relative path."""
+    patterns = [f":(glob)**/{name}" for name in names]
+    listed = _git(root, "ls-files", "-coz", "--", *patterns) if names else None
+    paths = [f"{root}/{path}" for path in os.fsdecode(listed or b"").split("\0")]
+    return [path.removesuffix(f"/{n}") for path in paths for n in names if path.endswith(f"/{n}")]
+
+
 class Exclusion:
     """Lines of `.git/info/exclude` that hide a room or a cursor, and none of the user's files."""
 
@@ -34,7 +42,9 @@ class Exclusion:
             root = os.path.dirname(root)
         self._checkout = checkout = Checkout(root)
         inner = os.path.relpath(path, root).replace(os.sep, "/")
-        if not checkout.git or checkout.broken or ".git" in inner.split("/"):
+        if not checkout.git or checkout.broken or is_within(path, checkout.repository()):
+            return
+        if _git(root, "rev-parse", "--is-inside-work-tree") == b"false\n":  # a bare repository
             return
         if "\n" in inner or (not is_room and staged(path) is not None):
             raise InputError(f"git can't be told to ignore {path}; name another place")
