@@ -124,7 +124,8 @@ def test_call_outlasts_a_room_that_is_away_for_a_while(room, session, tmp_path, 
     away = room.rename(tmp_path / "away")
     if mount_point:
         room.mkdir()
-    assert [agent.prompt(), agent.tool(), agent.stop()] == [None] * 3
+    assert delivered(told := agent.prompt()) == [] and ("has gone" in str(told)) != mount_point
+    assert [agent.tool(), agent.stop()] == [None] * 2
     away.replace(room)
     assert delivered(agent.prompt()) == ["job"]
 

@@ -124,7 +124,7 @@ def test_status_notices_that_codexs_hooks_are_not_approved(start, room):
 @every_client
 def test_server_gets_the_variables_of_a_bucket(start, room, tmp_path, kind):
     keys = ["AWS_SECRET_ACCESS_KEY", "AWS_CONTAINER_AUTHORIZATION_TOKEN", "AZURE_STORAGE_SAS_TOKEN"]
-    given = {**dict.fromkeys(keys, "made-up"), "no_proxy": "127.0.0.1"}
+    given = {**dict.fromkeys(keys, "made-up"), "SSL_CERT_DIR": str(tmp_path)}
     client = start(kind)
     client.env.update(given, AWS_EC2_METADATA_DISABLED="true")
     client.terminal().ask()
@@ -147,11 +147,11 @@ def test_person_is_told_when_the_room_and_then_the_program_has_gone(start, room,
     assert not room.exists()
     shutil.rmtree(copy)
     terminal.ask()
-    terminal.shows("no longer runs", 10)
+    terminal.shows("install it again", 10)
     terminal.kill()
     terminal = client.terminal()
     terminal.ask()
-    terminal.shows("no longer runs", 10)
+    terminal.shows("install it again", 10)
 
 
 @pytest.mark.parametrize("kind", ["claude", "codex"])

@@ -1,3 +1,5 @@
+import os
+
 from kinds import KEY, Kind
 
 # It also writes version 2's summaries, which have to follow a template.
@@ -51,6 +53,11 @@ class OpenCode2(OpenCode):
     headless = ("opencode2", "run", "--standalone")  # the service has an environment of its own
     interactive = ("opencode2",)
     ends_headless = False
+
+    def set_up(self, client):
+        super().set_up(client)
+        # Its service has a fixed port, and tests run side by side.
+        client.write(".config/opencode/service.json", {"port": 20_000 + os.getpid() % 10_000})
 
     def shell(self, command):
         return "shell", {"command": command}
