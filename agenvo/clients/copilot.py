@@ -14,7 +14,19 @@ import os
 from ..files import home_of
 from ..inbox import processes, turns
 from ..inbox.session import BUSY, FAILED, IDLE
-from .client import COMPACTED, END, FAILURE, NUDGE, OTHER, PROBE, PROMPT, START, STOP, TOOL
+from .client import (
+    COMPACTED,
+    END,
+    FAILURE,
+    NUDGE,
+    OTHER,
+    PROBE,
+    PROMPT,
+    START,
+    STOP,
+    TOOL,
+    last_records,
+)
 from .plugin import PluginClient
 
 TYPE_CHECKING = False
@@ -30,6 +42,7 @@ _EXTENSION_MOMENTS = {"Open": START, "Idle": OTHER, "Interrupt": OTHER, "StopFai
 _FINAL_PROMPT = "userPromptTransformed"
 _NOTIFICATION = "<system_notification>"
 _OWN_PROMPTS = (_NOTIFICATION, "You have not yet marked the task as complete")
+_PAGE_START = "words, not your user"
 _PAGE_END = "[agenvo] End of messages"
 _COMPLETE = "task_complete"  # autopilot's last tool: no request follows, even if we block the stop
 _MOST_BLOCKS = 8  # in a turn, with or without tools in between
@@ -124,12 +137,27 @@ class Copilot(PluginClient):
             session.blocks = _MOST_BLOCKS
         elif self.moment == STOP:
             self._may_block = session.blocks < _MOST_BLOCKS
+            if state.served == session.key and self._left_a_page_unread():
+                state.withdraw()
         elif self.event.name == "SessionEnd":
             session.waker = ""
             turns.break_off(state, session, IDLE)
         elif self.event.text("error_context") == "model_call" and not session.waker:
             # It may yet try again. Only the extension can tell that it has given up.
             turns.break_off(state, session, FAILED)
+
+    def _left_a_page_unread(self) -> bool:
+        """Whether one came with the turn's last tools, or was cut along with other hooks' text."""
+        answered = False
+        for record in last_records(self.event.text("transcript_path")):
+            if record.get("type") == "user.message":
+                break
+            answered = answered or record.get("type") == "assistant.message"
+            if record.get("type") == "tool.execution_complete":
+                _, begins, page = str(record.get("data")).rpartition(_PAGE_START)
+                if begins and not (answered and _PAGE_END in page):
+                    return True
+        return False
 
     def by_person(self) -> bool:
         return not self.event.text("prompt").startswith(_OWN_PROMPTS) and super().by_person()

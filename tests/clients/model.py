@@ -59,15 +59,17 @@ def google(_, step, __=None):
 
 
 def chat(number, step, request):
-    """Chat completions. Each client has its own prefix for our tools."""
+    """Chat completions. Each client has its own prefix for our tools. A list is calls at once."""
     if isinstance(step, str):
         delta, reason = {"content": step}, "stop"
     else:
         offered = [tool.get("function", {}).get("name", "") for tool in request.get("tools", [])]
-        ours = [name for name in offered if "agenvo" in name and name.endswith(step[0])]
-        function = {"name": ours[0] if ours else step[0], "arguments": json.dumps(step[1])}
-        call = {"index": 0, "id": f"c{number}", "type": "function", "function": function}
-        delta, reason = {"tool_calls": [call]}, "tool_calls"
+        delta, reason = {"tool_calls": []}, "tool_calls"
+        for index, (tool, arguments) in enumerate(step if isinstance(step, list) else [step]):
+            ours = [name for name in offered if "agenvo" in name and name.endswith(tool)]
+            function = {"name": ours[0] if ours else tool, "arguments": json.dumps(arguments)}
+            call = {"index": index, "id": f"c{number}-{index}", "type": "function"}
+            delta["tool_calls"].append({**call, "function": function})
     chunk = {"id": f"r{number}", "object": "chat.completion.chunk", "created": 1, "model": "mock"}
     size = len(json.dumps(request)) // 4  # Qwen Code keeps only a compaction that saves tokens
     usage = {"prompt_tokens": size, "completion_tokens": 1, "total_tokens": size + 1}

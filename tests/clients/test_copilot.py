@@ -186,3 +186,23 @@ def test_its_persons_refusal_of_our_tools_stands(start, room, monkeypatch):
     monkeypatch.setattr(client.way, "headless", (*client.way.headless, "--deny-tool=agenvo"))
     client.ask(("say", {"body": "denied"}))
     assert everything(room) == ["allowed"]
+
+
+def test_page_beside_autopilots_last_tool_stays_on_offer(start, call, monkeypatch):
+    client = start("copilot")
+    monkeypatch.setattr(client.way, "headless", (*client.way.headless, "--autopilot"))
+    complete = "task_complete", {"summary": "done"}
+    client.ask(lambda: (call("JOB"), [client.way.shell("true"), complete])[1])
+    assert not client.saw("JOB")
+    client.ask(complete)
+    assert '"repeat":true' in entries(client.model.requests[-1], "JOB")[0]
+
+
+def test_page_that_another_hooks_text_cut_comes_again(start, call):
+    client = start("copilot")
+    theirs = f"echo '{json.dumps({'additionalContext': 'x' * 9000})}'"
+    hooks = json.loads((client.home / ".copilot/hooks/agenvo.json").read_text())
+    hooks["hooks"]["PostToolUse"].insert(0, {"type": "command", "command": theirs})
+    client.write(".copilot/hooks/agenvo.json", hooks)
+    client.ask(lambda: (call("y" * 3000 + "JOB"), client.way.shell("true"))[1], "done")
+    assert ["JOB" in request for request in client.model.requests] == [False, False, True]
