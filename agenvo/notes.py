@@ -28,6 +28,8 @@ def notes_for_sender(room: Room, above: str, message: Message) -> list[str]:
             if state := directory.registry.state_of(name):
                 if _out_of_reach(state):  # its waker may have nudged and ended since we read that
                     state = directory.registry.state_of(name) or state
+                if _has_it(message, state):
+                    continue
                 trouble = _held(message, state, directory.registry) or _out_of_reach(state)
                 if trouble and not message.fyi:
                     lines.append(f"{shown(name)} {trouble}")
@@ -37,6 +39,11 @@ def notes_for_sender(room: Room, above: str, message: Message) -> list[str]:
     except AgenvoError as error:
         lines.append(f"the message is stored, but may not be heard: {error}")
     return lines
+
+
+def _has_it(message: Message, state: State) -> bool:
+    """Whether the message is in a turn already, as when a hook was waiting for it."""
+    return message.id <= state.position and all(e.file != message.file for e in state.calls())
 
 
 def _held(call: Message, state: State, registry: Registry) -> str:

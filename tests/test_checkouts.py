@@ -110,7 +110,8 @@ def test_moved_checkout_keeps_its_name_its_room_and_its_messages(
     with Server(project) as server:
         other = project.rename(tmp_path / "other")
         assert "has moved or gone" in notice(before.prompt())
-        assert "no session" in server.call("say", body="hello", to=["b"])
+        answer = server.call("say", body="hello", to=["b"])
+        assert "no session" in answer and "project has moved" in answer
     assert "has moved or gone" in notice(before.prompt())
     assert delivered(started(other).prompt()) == jobs
     assert not project.exists() and everything(other / ".git/agenvo")[-1] == "hello"

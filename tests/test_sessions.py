@@ -14,6 +14,7 @@ from agenvo import Room
 from agenvo.inbox import Inbox, processes
 from agenvo.inbox.page import Style
 from agenvo.inbox.seat import Seat
+from agenvo.inbox.session import Session
 
 pytestmark = posix
 every_client = pytest.mark.parametrize("client", EVENTS)
@@ -240,3 +241,19 @@ def test_process_that_is_not_ours_to_see_has_no_directory(mount):
     code = f"from agenvo.inbox.processes import find; print(repr(find({os.getpid()}).directory()))"
     done = agenvo("-c", code, command=[*mount, sys.executable], cwd=ROOT)
     assert done.out == "''\n" and processes.find(os.getpid()).directory() == os.getcwd()
+
+
+@posix
+def test_event_from_a_client_that_has_ended_takes_no_name(room):
+    (ended := subprocess.Popen([sys.executable, "-c", ""])).wait()
+    event = json.dumps({"hook_event_name": "SessionStart", "pid": ended.pid})
+    assert agenvo("hook", room, "--as", "me", "--client", "pi", stdin=event).err == ""
+    assert state_of(room).sessions == []
+
+
+def test_session_that_cannot_be_watched_gives_way_to_one_that_can(room, session):
+    with Inbox(Room(room), "me") as state:
+        state.admit(Session(client="pi"))
+    agent = session().ready()
+    place(room, "job")
+    assert delivered(agent.prompt()) == ["job"]

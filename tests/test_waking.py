@@ -248,3 +248,10 @@ def test_ceiling_holds_until_a_person_types(room, session):
         place(room, "one more")
         assert eventually(lambda: notices(room)) and still_asleep(room, waker)
     assert "2 turns" in json.dumps(notices(room)) and delivered(agent.prompt())[0] == "one more"
+
+
+def test_stop_does_not_wait_where_a_waker_does(session):
+    agent = session("claude", "--wait", 600)
+    agent.start(), agent.prompt()
+    with agent.waker("prompt"):
+        assert agent.stop() is None

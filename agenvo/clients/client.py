@@ -32,6 +32,7 @@ PROBE = "probe"  # it asks something that depends only on whether its checkout i
 OTHER = "other"
 
 NUDGE = "[agenvo] A message in the room calls on you. If it is not shown here, call hear."
+_ADOPTERS = ("init", "systemd", "launchd", "tini", "docker-init", "dumb-init")
 _TAIL_BYTES = 1 << 18
 
 
@@ -66,6 +67,7 @@ class Client:
     DIRECTORY_VARIABLE = ""  # tells a hook where the client was started, if it may run elsewhere
     WINDOWS_SHELL = "powershell"  # or "bash"
     TRUST = ""  # what its person has to approve
+    TO_WAKE = ""  # what its person can do, where it can't be woken
 
     def __init__(self, event: Event) -> None:
         self.event = event
@@ -98,6 +100,11 @@ class Client:
 
     def process(self) -> processes.Process | None:
         return processes.starter()
+
+    def has_gone(self) -> bool:
+        """Whether the client has ended already, and left this hook to another parent."""
+        process = self.process()
+        return process is not None and process.program in _ADOPTERS
 
     def find(self, state: State) -> Session | None:
         """Return the session that this event belongs to."""

@@ -10,10 +10,12 @@ was last opened or prompted, and the others' events are passed over.
 from __future__ import annotations
 
 import os
+import time
 
 from ..files import home_of
 from ..inbox import processes, turns
 from ..inbox.session import BUSY, FAILED, IDLE
+from ..inbox.state import OFFERED
 from .client import (
     COMPACTED,
     END,
@@ -31,7 +33,7 @@ from .plugin import PluginClient
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import ClassVar
+    from typing import Any, ClassVar
 
     from ..inbox.session import Session
     from ..inbox.state import State
@@ -63,6 +65,7 @@ class Copilot(PluginClient):
         "permissionRequest": PROBE,
     }
     SHARED_SERVERS = (".mcp.json",)
+    TO_WAKE = "start it with --experimental"
     TRUST = (
         "Start copilot here. It can be woken only with its experimental features on: "
         "give it --experimental, or type /settings experimental on and restart it."
@@ -137,7 +140,8 @@ class Copilot(PluginClient):
             session.blocks = _MOST_BLOCKS
         elif self.moment == STOP:
             self._may_block = session.blocks < _MOST_BLOCKS
-            if state.served == session.key and self._left_a_page_unread():
+            offered = any(entry.stage == OFFERED or entry.shown for entry in state.entries)
+            if offered and state.served == session.key and self._left_a_page_unread():
                 state.withdraw()
         elif self.event.name == "SessionEnd":
             session.waker = ""
@@ -149,7 +153,7 @@ class Copilot(PluginClient):
     def _left_a_page_unread(self) -> bool:
         """Whether one came with the turn's last tools, or was cut along with other hooks' text."""
         answered = False
-        for record in last_records(self.event.text("transcript_path")):
+        for record in self._transcript():
             if record.get("type") == "user.message":
                 break
             answered = answered or record.get("type") == "assistant.message"
@@ -158,6 +162,21 @@ class Copilot(PluginClient):
                 if begins and not (answered and _PAGE_END in page):
                     return True
         return False
+
+    def _transcript(self) -> list[dict[str, Any]]:
+        """Return its newest records, once it has written them up to this stop."""
+        from datetime import datetime
+
+        path, stamp = self.event.text("transcript_path"), self.event.text("timestamp")
+        if not (path and stamp.endswith("Z")):
+            return []
+        when = round(datetime.fromisoformat(f"{stamp[:-1]}+00:00").timestamp() * 1000)
+        deadline = time.monotonic() + 1
+        while True:
+            records = list(last_records(path))
+            if str(when) in str(records[:10]) or time.monotonic() > deadline:
+                return records
+            time.sleep(0.02)
 
     def by_person(self) -> bool:
         return not self.event.text("prompt").startswith(_OWN_PROMPTS) and super().by_person()

@@ -47,6 +47,7 @@ class Gemini(Client):
     }
     MARKS_SUBAGENTS = False
 
+    TO_WAKE = "connect it with --wait"
     TRUST = (
         "Start gemini here and trust the folder; for headless use, set "
         "GEMINI_CLI_TRUST_WORKSPACE=true. It can't be woken: with --wait, it waits before it stops."

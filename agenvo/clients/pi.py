@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Pi(PluginClient):
     NAME = "pi"
     SKILLS = ""  # one in the project would make it ask for trust
-    TRUST = "Start pi here."
+    TRUST = "Start pi here, and trust the folder if it asks."
 
     @staticmethod
     def configure(settings: Settings, launcher: Launcher | None) -> None:

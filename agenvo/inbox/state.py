@@ -231,7 +231,8 @@ class State(Record):
         session.key = session.key or os.urandom(6).hex()
         self.sessions = [each for each in self.sessions if each.key != session.key]
         # Where no process can be watched, a killed session must not keep the name for ever.
-        self.sessions.insert(len(self.sessions) if session.process else 0, session)
+        watched = [each for each in self.sessions if each.process and session.process]
+        self.sessions = [*watched, session, *(s for s in self.sessions if s not in watched)]
         del self.sessions[100:]
         self.hosted = True
         return session

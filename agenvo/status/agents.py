@@ -77,11 +77,19 @@ class Agent:
             self.state = BRAKED
             problems.append(Problem(f"it has stopped answering: {reason}", "give it a prompt"))
         elif obstacle and (self.wakeable or session.phase != BUSY):
-            problems.append(Problem(f"it {obstacle.cause}", obstacle.remedy))
+            problems.append(Problem(f"it {obstacle.cause}", obstacle.remedy + self._to_wake()))
+        elif self.state == IDLE and session.phase == BUSY and self.unheard and not inbox.calls():
+            problems.append(Problem("its last turn was interrupted", "give it a prompt"))
+
+    def _to_wake(self) -> str:
+        client = self.connection.client
+        advice = dialect(client).TO_WAKE if client in NAMES else ""
+        advice = advice if self.connection.wake else "connect it without --no-wake"
+        return f", or {advice}" if advice and not self.wakeable else ""
 
     def _how_to_start(self) -> str:
         client, directory = self.connection.client, self.connection.directory
-        otherwise = "If it runs already, give it a prompt, and see that its hooks are on."
+        otherwise = "If it runs, give it a prompt; failing that, restart it with its hooks on."
         return f"in {directory}: {dialect(client).TRUST} {otherwise}"
 
 

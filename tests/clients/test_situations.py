@@ -435,3 +435,16 @@ def test_agents_that_thank_each_other_stop_and_the_room_is_told(start, room, kin
         count = len(everything(room))
         time.sleep(3)
     assert 15 < count == len(everything(room)) < 26
+
+
+@wakeable
+def test_sender_is_not_told_that_it_sleeps_after_a_failed_turn(start, call, kind):
+    client = start(kind)
+    terminal = client.terminal()
+    terminal.ask()
+    client.model.usually = lambda _: FAIL
+    terminal.type("FAILING")
+    client.seen("FAILING")
+    time.sleep(5)
+    client.model.usually = lambda _: "finished"
+    assert "can't be woken" not in call("JOB") and client.seen("JOB")

@@ -22,6 +22,8 @@ from ...errors import AgenvoError, InputError, StoreError, shown
 from ...files import lock_file, state_folder
 from ...inbox import Inbox, turns
 from ...inbox.registry import Registry
+from ...inbox.session import Session
+from ...inbox.state import State
 from ...message import load
 from ...room import Room
 from ...store.local import make_directory
@@ -142,8 +144,10 @@ class Change:
             after.save()
         for old in self._replaced:
             if not (after and old.key and _seat(old) == _seat(after)):
-                with suppress(AgenvoError):  # the old room may be out of reach
-                    self._unseat(old)
+                self._unseat(old)
+            elif old.wake and not after.wake:
+                for _, session in _sessions(old):
+                    session.waker, session.rearms = "", False
 
     def _install(self, connection: Connection) -> None:
         """Give the client its commands, and note them in the connection."""
@@ -197,13 +201,10 @@ class Change:
 
     def _unseat(self, old: Connection) -> None:
         """Free the name, and end the wakers, of sessions that run under the old connection."""
-        room, count = Room(old.room), 0
-        registry = Registry(room.identity)
-        for name in registry.names():
-            with Inbox(room, name, registry.path_of(name)) as state:
-                for session in list(filter(old.covers, state.sessions)):
-                    count += session.present() and not session.alias
-                    turns.end(state, session)
+        count = 0
+        for state, session in _sessions(old):
+            count += session.present() and not session.alias
+            turns.end(state, session)
         if count:
             then = "."
             if self.after and old.key:
@@ -245,8 +246,19 @@ class Change:
                 )
 
 
+def _sessions(connection: Connection) -> Iterator[tuple[State, Session]]:
+    """Yield the connection's sessions under any name, each while its inbox is locked."""
+    with suppress(AgenvoError):  # the room may be out of reach
+        room = Room(connection.room)
+        registry = Registry(room.identity)
+        for name in registry.names():
+            with Inbox(room, name, registry.path_of(name)) as state:
+                for session in list(filter(connection.covers, state.sessions)):
+                    yield state, session
+
+
 def _seat(connection: Connection) -> tuple[object, ...]:
-    return connection.room, connection.speaker, connection.cursor, connection.wake
+    return connection.room, connection.speaker, connection.cursor
 
 
 def _check(checkout: Checkout, connection: Connection) -> None:

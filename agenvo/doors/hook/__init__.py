@@ -145,7 +145,8 @@ class Hook:
         try:
             if self._holds and all(limit is None or count < limit for count, limit in limits):
                 self._remind(session)
-                if not self._serve(due) and self._wait:
+                # Waiting holds up what the person types, and a waker does as well without.
+                if not self._serve(due) and self._wait and not session.wakeable():
                     self._wait_at_stop(due)
         finally:
             if not (self._delivered or self._superseded):

@@ -30,7 +30,7 @@ def attend(
             state.sessions = [each for each in state.sessions if each.runs()]
             session = state.session(key) or client.find(state)
             if session is None:
-                if client.moment == END or client.in_subagent():
+                if client.moment == END or client.in_subagent() or client.has_gone():
                     return inbox, None
                 session = client.new_session()
                 session.key = key

@@ -12,7 +12,7 @@ import time
 from ...clients.client import STOP
 from ...errors import StoreError
 from ...inbox import brake, processes, turns
-from ...inbox.session import BUSY, FAILED, INTERRUPTED, WOKEN
+from ...inbox.session import BUSY, FAILED, IDLE, INTERRUPTED, WOKEN
 from .attend import attend
 
 TYPE_CHECKING = False
@@ -86,6 +86,8 @@ class Waker:
         elif not brake.trip(self._inbox, state):
             session.back_off(_ANSWER_SECONDS)
             session.tries, self._woken = session.tries + 1, session
+            if session.phase == FAILED:
+                session.phase = IDLE  # unless this nudge fails too
             if self._client.WOKEN_WITHOUT_EVENT:
                 turns.begin(state, session, WOKEN + session.turn.removeprefix(WOKEN))
         return bool(self._woken)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections import deque
 from collections.abc import Callable
@@ -60,6 +61,9 @@ class Tools:
     def __init__(self, find: Callable[[str], Inbox | None]) -> None:
         self._find = find
         self._lineage = lineage()
+        self._directory = os.sep
+        with suppress(OSError):
+            self._directory = os.getcwd()
         self._delivered: deque[tuple[object, float, Inbox, list[Entry]]] = deque(maxlen=64)
 
     def inbox_of(self, client: str) -> Inbox | None:
@@ -121,6 +125,8 @@ class Tools:
         ]
         if seat.is_second(seat.inbox.cursor.look()):
             remarks.append("Note: another session holds this name, and will get any answer.")
+        if not os.path.isdir(self._directory):
+            remarks.append("Note: this project has moved. Tell your user to restart you there.")
         call.answer(inert(" ".join([f"Said, as message {message.id}.", *remarks])[:2000]))
         if not fyi:
             seat.replied()
