@@ -175,19 +175,22 @@ def _read_inbox(agent: Agent) -> None:
 def _count_calls(room: Room, agents: list[Agent]) -> None:
     """Count what each has not confirmed, in one pass, and let its copy of the inbox know."""
     setup.check_room(room)
-    placed = [agent for agent in agents if not agent.inbox.new]
-    later: dict[Agent, list[Entry]] = {agent: [] for agent in placed}
+    placed = sorted((a for a in agents if not a.inbox.new), key=lambda a: a.inbox.position)
     if not placed:
         next(room.hear(None, all=True, last=1), None)  # to see that it opens
         return
-    for message in room.hear(None, min(each.inbox.position for each in placed) or None, all=True):
+    counts = {agent: sum(entry.kind == CALL for entry in agent.inbox.entries) for agent in placed}
+    first: dict[Agent, str] = {}
+    for message in room.hear(None, placed[0].inbox.position or None, all=True):
         for agent in placed:
-            name = agent.connection.speaker
-            calls = message.speaker != name and message.calls_on(name)
-            if calls and message.id > agent.inbox.position:
-                later[agent].append(Entry(file=message.file))
-    for agent in placed:
-        if not agent.inbox.braked:  # or these would seem to release it
-            agent.inbox.add(later.pop(agent))
-        owed = [entry for entry in agent.inbox.entries if entry.kind == CALL]
-        agent.unheard = len(owed) + len(later.get(agent, []))
+            inbox, name = agent.inbox, agent.connection.speaker
+            if message.id <= inbox.position:
+                break
+            if message.speaker != name and message.calls_on(name):
+                counts[agent] += 1
+                first.setdefault(agent, message.file)
+    for agent, count in counts.items():
+        agent.unheard = count
+        # A new call shows that the brake would hold, and must not seem to release it.
+        if agent in first and not agent.inbox.braked:
+            agent.inbox.add([Entry(file=first[agent])])
