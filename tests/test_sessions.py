@@ -245,9 +245,12 @@ def test_process_that_is_not_ours_to_see_has_no_directory(mount):
 
 @posix
 def test_event_from_a_client_that_has_ended_takes_no_name(room):
-    (ended := subprocess.Popen([sys.executable, "-c", ""])).wait()
-    event = json.dumps({"hook_event_name": "SessionStart", "pid": ended.pid})
-    assert agenvo("hook", room, "--as", "me", "--client", "pi", stdin=event).err == ""
+    reader, writer = os.pipe()
+    os.close(reader)
+    event = json.dumps({"hook_event_name": "SessionStart"})
+    done = agenvo("hook", room, "--as", "me", "--client", "pi", stdin=event, stdout=writer)
+    os.close(writer)
+    assert done.err == ""
     assert state_of(room).sessions == []
 
 

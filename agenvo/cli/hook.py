@@ -12,7 +12,7 @@ from ..errors import AgenvoError, InputError, report
 from ..files import current_directory
 from ..inbox.brake import MAX_TURNS
 from ..message import compact, load
-from .output import write
+from .output import reader_gone, write
 from .parser import Parser, open_room
 from .seat import add_seat, as_connected, check_seat, own_speaker, runner_above, take_seat
 
@@ -184,7 +184,7 @@ def _read_event() -> Event:
             raise InputError("the event is over 64 MiB; messages wait for the next one")
         if not chunk or chunk.rstrip().endswith(b"}"):
             try:
-                return Event(load(bytes(data)))
+                return Event(load(bytes(data)), reader_gone)
             except InputError:
                 raise
             except ValueError as error:

@@ -12,7 +12,7 @@ from ..message import load
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
     from typing import Any, ClassVar
 
     from ..inbox.state import State
@@ -32,12 +32,14 @@ PROBE = "probe"  # it asks something that depends only on whether its checkout i
 OTHER = "other"
 
 NUDGE = "[agenvo] A message in the room calls on you. If it is not shown here, call hear."
-_ADOPTERS = ("init", "systemd", "launchd", "tini", "docker-init", "dumb-init")
 _TAIL_BYTES = 1 << 18
 
 
 class Event:
-    def __init__(self, fields: object) -> None:
+    """`abandoned` tells whether the client that sent it has ended."""
+
+    def __init__(self, fields: object, abandoned: Callable[[], bool] = lambda: False) -> None:
+        self.abandoned = abandoned
         self.fields: dict[str, Any] = fields if isinstance(fields, dict) else {}
         # Copilot CLI has some events only in its own spelling, and one with no name.
         self.name = self.text("hook_event_name") or self.text("hookName")
@@ -100,11 +102,6 @@ class Client:
 
     def process(self) -> processes.Process | None:
         return processes.starter()
-
-    def has_gone(self) -> bool:
-        """Whether the client has ended already, and left this hook to another parent."""
-        process = self.process()
-        return process is not None and process.program in _ADOPTERS
 
     def find(self, state: State) -> Session | None:
         """Return the session that this event belongs to."""

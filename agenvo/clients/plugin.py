@@ -6,10 +6,9 @@ may have `text` for the model and a `notice` for the person. `plugins/hook.js` i
 
 from __future__ import annotations
 
-import os
 import sys
 
-from ..inbox import processes, turns
+from ..inbox import turns
 from ..inbox.session import BUSY, IDLE
 from .client import END, FAILURE, NUDGE, PROBE, PROMPT, START, STOP, TOOL, Client
 
@@ -32,14 +31,6 @@ class PluginClient(Client):
         "SessionEnd": END,
     }
     WAKER_IN_BACKGROUND = True
-
-    def process(self) -> processes.Process | None:
-        pid = self.event.fields.get("pid")
-        return processes.find(pid) if isinstance(pid, int) and pid > 0 else super().process()
-
-    def has_gone(self) -> bool:
-        named = "pid" in self.event.fields and os.name == "posix"
-        return self.process() is None if named else super().has_gone()
 
     def headless(self) -> bool:
         return self.event.fields.get("headless") is True

@@ -11,7 +11,7 @@ function run(event, ...options) {
     }
     child.on("error", (error) => resolve({ ...printed, error }));
     child.on("close", () => resolve(printed));
-    child.stdin?.on("error", () => {}).end(JSON.stringify({ ...event, pid: process.pid }));
+    child.stdin?.on("error", () => {}).end(JSON.stringify(event));
   });
 }
 

@@ -30,9 +30,11 @@ def attend(
             state.sessions = [each for each in state.sessions if each.runs()]
             session = state.session(key) or client.find(state)
             if session is None:
-                if client.moment == END or client.in_subagent() or client.has_gone():
+                if client.moment == END or client.in_subagent():
                     return inbox, None
                 session = client.new_session()
+                if client.event.abandoned():
+                    return inbox, None  # the process that it found is whichever adopted this hook
                 session.key = key
                 state.admit(session)
             if not client.in_subagent():
