@@ -1,6 +1,7 @@
 """agenvo status answers: why is my agent silent?"""
 
 import json
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -166,3 +167,10 @@ def test_checkout_whose_state_was_deleted_is_told(project, tmp_path):
     connect(project, "claude", "--as", "w")
     shutil.rmtree(tmp_path / "state")
     assert "run agenvo connect claude" in agenvo("status", cwd=project).err
+
+
+def test_server_that_only_a_repository_names_is_not_called(tmp_path, relay):
+    project = repository(tmp_path / "project", release_1("gemini", shlex.quote(relay.room())))
+    relay.set()
+    (agent,) = status(cwd=project)
+    assert (agent["unheard"], relay.set()) == (None, [])

@@ -114,8 +114,7 @@ def survey(only: Room | None = None, thorough: bool = True) -> list[Agent]:
         _read_inbox(agent)
         rooms.setdefault(agent.identity, []).append(agent)
     for identity, members in rooms.items():
-        # Of a bucket that no connection names we lack the options, and must not guess a server.
-        places = [a.connection.room for a in members if a.connected or os.path.isabs(identity)]
+        places = [agent.connection.room for agent in members if _may_open(agent)]
         try:
             if only or places:
                 _count_calls(only or setup.reach(places[0], identity), members)
@@ -157,6 +156,16 @@ def _sessions(only: str | None) -> Iterator[tuple[Connection, Session]]:
         with suppress(AgenvoError):
             for session in Cursor(room, speaker, path).look().sessions:
                 yield Connection(room=room, identity=room, speaker=speaker, cursor=path), session
+
+
+def _may_open(agent: Agent) -> bool:
+    """Whether the room is a directory, or on a server that this user has chosen.
+
+    A stranger's repository may name any. And a session alone tells nothing of a bucket's options.
+    """
+    if os.path.isabs(agent.identity) or agent.connection.key:
+        return True
+    return agent.connected and bool(Registry(agent.identity).path_of(agent.connection.speaker))
 
 
 def _runs(session: Session) -> bool:
