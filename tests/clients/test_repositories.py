@@ -122,9 +122,9 @@ def test_status_notices_that_codexs_hooks_are_not_approved(start, room):
 
 
 @every_client
-def test_server_gets_the_variables_of_a_bucket(start, room, tmp_path, kind):
+def test_server_gets_the_variables_of_a_bucket(start, kind):
     keys = ["AWS_SECRET_ACCESS_KEY", "AWS_CONTAINER_AUTHORIZATION_TOKEN", "AZURE_STORAGE_SAS_TOKEN"]
-    given = {**dict.fromkeys(keys, "made-up"), "SSL_CERT_DIR": str(tmp_path)}
+    given = {**dict.fromkeys(keys, "made-up"), "AWS_ROLE_SESSION_NAME": "name"}
     client = start(kind)
     client.env.update(given, AWS_EC2_METADATA_DISABLED="true")
     client.terminal().ask()
