@@ -8,7 +8,7 @@ import time
 
 import pytest
 from sessions import EVENTS, delivered, entries, state_of, text_of
-from support import ROOT, Running, agenvo, bodies, eventually, lines, place, posix
+from support import COMMAND, ROOT, Running, agenvo, bodies, eventually, lines, place, posix
 
 from agenvo import Room
 from agenvo.inbox import Inbox, processes
@@ -260,3 +260,20 @@ def test_session_that_cannot_be_watched_gives_way_to_one_that_can(room, session)
     agent = session().ready()
     place(room, "job")
     assert delivered(agent.prompt()) == ["job"]
+
+
+@pytest.mark.skipif(not processes.HAS_PROC, reason="needs /proc")
+def test_event_from_a_client_that_is_ending_takes_no_name(room):
+    """Its first thread has ended, and another still has the hook's output open."""
+    client = (
+        "import ctypes, os, subprocess, sys, threading, time\n"
+        "def hook():\n"
+        "    while open(f'/proc/{os.getpid()}/stat').read().split()[2] != 'Z': time.sleep(0.01)\n"
+        "    os._exit(subprocess.run(sys.argv[1:]).returncode)\n"
+        "threading.Thread(target=hook).start()\n"
+        "ctypes.CDLL(None).pthread_exit(None)"
+    )
+    event = json.dumps({"hook_event_name": "SessionStart"})
+    command = [sys.executable, "-c", client, *COMMAND]
+    done = agenvo("hook", room, "--as=me", "--client=pi", stdin=event, command=command)
+    assert (done.returncode, done.err, state_of(room).sessions) == (0, "", [])

@@ -86,6 +86,13 @@ def starter() -> Process | None:
     return next((each for each in ancestors() if each.program not in _SHELLS), None)
 
 
+def starter_has_ended() -> bool:
+    """Whether the line above us breaks off at a process that is dying, and still has its files."""
+    if not HAS_PROC or starter():
+        return False
+    return [os.getppid(), *(each.parent for each in ancestors())][-1] != 0
+
+
 def everyone() -> Iterator[Process]:
     """Yield all processes, where /proc lists them."""
     for name in os.listdir("/proc") if HAS_PROC else ():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...clients.client import COMPACTED, END, FAILURE, INTERRUPT, PROMPT, START, STOP, TOOL
-from ...inbox import brake, turns
+from ...inbox import brake, processes, turns
 from ...inbox.session import BUSY, FAILED, IDLE, INTERRUPTED
 from ...inbox.state import CALL
 
@@ -33,8 +33,9 @@ def attend(
                 if client.moment == END or client.in_subagent():
                     return inbox, None
                 session = client.new_session()
-                if client.event.abandoned():
-                    return inbox, None  # the process that it found is whichever adopted this hook
+                dying = not session.process and processes.starter_has_ended()
+                if dying or client.event.abandoned():
+                    return inbox, None  # it would hold the name for a process that is not its own
                 session.key = key
                 state.admit(session)
             if not client.in_subagent():
