@@ -7,7 +7,6 @@ event, so a waker is armed at every prompt too, and has to judge whether the tur
 from __future__ import annotations
 
 import os
-import sys
 import time
 
 from ..files import home_of
@@ -131,8 +130,3 @@ class Claude(Client):
         if paused and session.phase != BUSY:
             session.streak = 1
         return paused or session.streak < max(_cap() - 1, 2)
-
-    @staticmethod
-    def nudge(session: Session) -> bool:
-        print(NUDGE, file=sys.stderr, flush=True)
-        return True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 
 from ..errors import InputError
 from ..inbox import processes
@@ -222,8 +223,12 @@ class Client:
 
     @staticmethod
     def nudge(session: Session) -> bool:
-        """Start a turn in an idle session. Return false if that failed."""
-        raise NotImplementedError
+        """Start a turn in an idle session. Return false if that failed.
+
+        A waker in the background only prints it: whoever runs the waker starts the turn.
+        """
+        print(NUDGE, file=sys.stderr, flush=True)
+        return True
 
 
 def last_records(path: str) -> Iterator[dict[str, Any]]:

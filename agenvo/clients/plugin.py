@@ -6,11 +6,9 @@ may have `text` for the model and a `notice` for the person. `plugins/hook.js` i
 
 from __future__ import annotations
 
-import sys
-
 from ..inbox import turns
 from ..inbox.session import BUSY, IDLE
-from .client import END, FAILURE, NUDGE, PROBE, PROMPT, START, STOP, TOOL, Client
+from .client import END, FAILURE, PROBE, PROMPT, START, STOP, TOOL, Client
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -56,8 +54,3 @@ class PluginClient(Client):
     @staticmethod
     def real_phase(session: Session, waited: float) -> str:
         return IDLE if session.stopped else BUSY
-
-    @staticmethod
-    def nudge(session: Session) -> bool:
-        print(NUDGE, file=sys.stderr, flush=True)
-        return True

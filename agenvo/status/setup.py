@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ..clients import NAMES, dialect, project_files
+from ..clients import dialect, project_files
 from ..connections import Connection
 from ..connections.checkout import Checkout
 from ..errors import AgenvoError, StoreError, without_secrets
@@ -43,8 +43,8 @@ def problems(connection: Connection, thorough: bool) -> Iterator[Problem]:
         else:
             yield Problem("its room and name are in the project's own files", again)
         return
-    if Checkout(directory).broken:
-        yield Problem("its repository has moved", Checkout(directory).repair())
+    if (checkout := Checkout(directory)).broken:
+        yield Problem("its repository has moved", checkout.repair())
         return
     if not connection.mark():
         remedy = f"if it moved, run agenvo status there; if not, agenvo connect {client} --prune"
@@ -58,7 +58,7 @@ def problems(connection: Connection, thorough: bool) -> Iterator[Problem]:
         yield Problem("the project's own files have another connection, which is ignored", again)
     if thorough and (failure := _failure(tuple(connection.server))):
         yield Problem(f"its agenvo does not run: {failure}", f"install it; then, {again}")
-    elif client in NAMES and not os.path.exists(connection.stamp):
+    elif not os.path.exists(connection.stamp):
         yield Problem("its hooks have never run", f"in {directory}: {dialect(client).TRUST}")
 
 
