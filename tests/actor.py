@@ -21,7 +21,8 @@ import time
 
 sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 from agenvo import Room, cli
-from agenvo.store import bucket, folder, watch
+from agenvo.store.local import folder, watch
+from agenvo.store.objects import bucket
 
 given = json.loads(sys.argv.pop(1))
 steps = 0

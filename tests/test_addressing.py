@@ -10,7 +10,7 @@ from support import agenvo, everything, fill, posix
 from agenvo import Room, cli
 from agenvo.inbox.registry import Registry
 from agenvo.notes import notes_for_sender
-from agenvo.store.folder import Folder
+from agenvo.store.local.folder import Folder
 
 
 def told(room, *options):

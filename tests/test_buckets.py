@@ -21,7 +21,7 @@ from support import (
 )
 
 from agenvo import Room, StoreError, ids
-from agenvo.store import bucket
+from agenvo.store.objects import bucket
 
 NOWHERE = Endpoint()
 NOWHERE.port = 1

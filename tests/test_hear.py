@@ -28,7 +28,7 @@ from support import (
 
 from agenvo import Room, ids
 from agenvo.inbox import Inbox
-from agenvo.store import folder, watch
+from agenvo.store.local import folder, watch
 
 
 def hear(room, *options, **rest):

@@ -9,13 +9,13 @@ import pytest
 from support import agenvo, bodies, eventually, fill, id_at, place
 
 from agenvo import Room
-from agenvo.store import tail, turn
-from agenvo.store.folder import Folder
+from agenvo.store.local import hints, order
+from agenvo.store.local.folder import Folder
 
 
 @pytest.fixture
 def old(room):
-    return fill(room, tail.KEPT + 200)
+    return fill(room, hints.KEPT + 200)
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def test_speaker_who_is_not_the_owner_need_not_list_once_the_clock_has_moved(
 ):
     real = Folder.settled_stamp
     monkeypatch.setattr(os, "utime", forbidden)
-    monkeypatch.setattr(turn, "_UNHURRIED_SECONDS", 5)
+    monkeypatch.setattr(order, "_UNHURRIED_SECONDS", 5)
     monkeypatch.setattr(Folder, "settled_stamp", lambda *given: time.sleep(0.03) or real(*given))
     for _ in range(5):
         Room(room).say("me", "hi")
@@ -133,7 +133,7 @@ def test_say_sorts_after_a_file_placed_within_one_tick(room, old, monkeypatch, o
 
 
 def test_file_placed_in_the_instant_of_a_say_is_heard_and_then_answered(room, old, monkeypatch):
-    monkeypatch.setattr(turn, "_UNHURRIED_SECONDS", 5)
+    monkeypatch.setattr(order, "_UNHURRIED_SECONDS", 5)
     Room(room).say("me", "before")
     real, future = Folder.rename, id_at(600)
 

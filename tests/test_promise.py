@@ -12,7 +12,7 @@ from crowd import run_crowd
 from support import COMMAND, actor, agenvo, bodies, everything, fill, lines, place, posix, refused
 
 from agenvo import Room, ids
-from agenvo.store import folder, turn
+from agenvo.store.local import folder, order
 
 
 @pytest.mark.parametrize("skew", [0, 10])
@@ -138,7 +138,7 @@ def directories(tmp_path, kind):
     def new_room(step):
         location = str(tmp_path / f"room{step}")
         if kind == "large":
-            fill(location, turn.SMALL + 10)
+            fill(location, order.SMALL + 10)
         if kind != "new":
             Room(location).say("other", "before")
         return location
@@ -219,7 +219,7 @@ def test_nobody_waits_two_seconds_for_a_stopped_writer(room, monkeypatch):
 
 
 def test_claim_on_a_file_cut_short_by_a_power_cut_is_dropped(room, monkeypatch):
-    monkeypatch.setattr(turn, "LEASE_SECONDS", 0.01)
+    monkeypatch.setattr(order, "LEASE_SECONDS", 0.01)
     Room(room).say("a", "first")
     name = f"{ids.mint()}.a.json"
     (room / ".agenvo/order" / name).write_bytes(b'{"version":1,')
@@ -238,7 +238,7 @@ def test_really_full_disk(tmp_path, mount):
 
 
 def test_deleting_a_message_removes_its_text(room):
-    fill(room, turn.SMALL + 10)
+    fill(room, order.SMALL + 10)
     said = Room(room).say("a", "swordfish")
     lines(agenvo("hear", room, "--as", "b"))
     next(room.glob(f"{said.id}*")).unlink()

@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ..errors import InputError, Outage, StoreError
-from .uri import Uri
+from ...errors import InputError, Outage, StoreError
+from ..uri import Uri
 
 T = TypeVar("T")
 

@@ -13,13 +13,14 @@ from __future__ import annotations
 import os
 import time
 
-from ..message import is_name
-from . import select, state, without_gaps
+from ...message import is_name
+from .. import select, without_gaps
+from . import access
 from .folder import Folder, write_all
-from .turn import SMALL, doubt_stamp
+from .order import SMALL, doubt_stamp
 
 KEPT = 1000
-_FILE = f"tail.{state.user()}"
+_FILE = f"tail.{access.user()}"
 
 
 class Tail:
@@ -103,7 +104,7 @@ def _probe(room: Folder) -> tuple[Folder | None, str]:
     try:
         if not room.writable():
             return None, ""
-        hidden = state.open_state(room)[1]
+        hidden = access.open_state(room)[1]
     except OSError:
         return None, ""
     return hidden, room.settled_stamp(hidden)
@@ -117,9 +118,9 @@ def _checksum(data: bytes) -> bytes:
 
 def _load(room: Folder) -> Tail | None:
     try:
-        with Folder(state.current(room), room) as hidden:
+        with Folder(access.current(room), room) as hidden:
             status, data = hidden.read(_FILE, 300 * KEPT)
-        if not data or status.st_uid != state.user() or data[:8] != _checksum(data[8:]):
+        if not data or status.st_uid != access.user() or data[:8] != _checksum(data[8:]):
             return None
         stamp, floor, *names = data[8:].decode().split("\n")
     except (OSError, ValueError):

@@ -14,10 +14,10 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 
-from .. import ids
-from ..errors import Outage, StoreError
-from ..message import MAX_BYTES, Draft, Message, is_name
-from . import select
+from ... import ids
+from ...errors import Outage, StoreError
+from ...message import MAX_BYTES, Draft, Message, is_name
+from .. import select
 from .bucket import Bucket
 
 FOLDER = "~agenvo/"

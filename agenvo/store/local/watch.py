@@ -13,10 +13,10 @@ import struct
 import sys
 import time
 
-from ..message import is_name
-from . import state
+from ...message import is_name
+from . import access
 from .folder import Folder
-from .turn import ORDER, parse_token
+from .order import ORDER, parse_token
 
 POLL_SECONDS = 0.1
 _CLOSE_WRITE, _MOVED_TO, _CREATE, _OVERFLOW, _ONLY_DIR = 0x8, 0x80, 0x100, 0x4000, 0x1000000
@@ -68,7 +68,7 @@ class DirectoryWatch:
                     if follows > position:
                         return None
                     names.append(position := name)
-            elif name.startswith(state.FIRST) or (name > position and is_name(name)):
+            elif name.startswith(access.FIRST) or (name > position and is_name(name)):
                 return None
         return names
 
@@ -82,7 +82,7 @@ class DirectoryWatch:
             self._room = self._room or Folder(self._path)
             if self._events:
                 self._events.add(self._path, _CLOSE_WRITE | _MOVED_TO | _CREATE)
-                hidden = state.current(self._room)
+                hidden = access.current(self._room)
                 self._events.add(os.path.join(self._path, hidden, ORDER), _MOVED_TO)
         except OSError:
             pass  # the listing that follows reports what matters

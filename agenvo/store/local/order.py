@@ -22,13 +22,14 @@ import errno
 import os
 import time
 
-from ..message import MAX_BYTES, Damaged, decode, is_name
-from . import select, state
+from ...message import MAX_BYTES, Damaged, decode, is_name
+from .. import select
+from . import access
 from .folder import Folder, write_all
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..message import Draft, Message
+    from ...message import Draft, Message
 
 ORDER = "order"
 LEASE_SECONDS = 1.0
@@ -68,7 +69,7 @@ class Turn:
         unfit = ""
         refusals = 0
         while True:
-            self._home, hidden = state.open_state(self._room, unfit)
+            self._home, hidden = access.open_state(self._room, unfit)
             try:
                 with hidden, self._open_order(hidden) as self._order:
                     head, stamp = self._take(hidden)
@@ -99,8 +100,8 @@ class Turn:
         if self._mends > 50:
             raise PermissionError(errno.EACCES, f"can't clear {hidden.path}")
         hidden.discard(ORDER, depth=0)
-        state.make_shared(self._room, hidden, ORDER, "free,,")
-        state.clear_unfinished(hidden, hidden.names())
+        access.make_shared(self._room, hidden, ORDER, "free,,")
+        access.clear_unfinished(hidden, hidden.names())
 
     def _take(self, hidden: Folder) -> tuple[str, str]:
         """Wait for the token and make it busy. Return the newest id and the stamp it held."""
@@ -196,12 +197,12 @@ class Turn:
         stamp = self._mark()
         listing = self._room.names()
         self._listed = "".join(select(listing, head, newest=1))[:36]
-        state.clear_unfinished(self._room, listing)
+        access.clear_unfinished(self._room, listing)
         return stamp if len(listing) > SMALL else ""
 
     def _move_into_room(self, name: str, stamp: str) -> str:
         """Publish our claimed file. Return a stamp if ours was the room's only change."""
-        replaced = self._room.has(state.following(self._home))
+        replaced = self._room.has(access.following(self._home))
         began = time.monotonic()
         alone = bool(stamp) and stamp == self._room.stamp()
         try:

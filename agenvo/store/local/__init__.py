@@ -7,18 +7,18 @@ import os
 import stat
 import time
 
-from ..errors import StoreError
-from ..message import MAX_BYTES, TOO_LARGE, Damaged
+from ...errors import StoreError
+from ...message import MAX_BYTES, TOO_LARGE, Damaged
 from .folder import READ, Folder
-from .tail import Lister
-from .turn import Turn
+from .hints import Lister
+from .order import Turn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from ..message import Draft, Message
-    from . import Watch
+    from ...message import Draft, Message
+    from .. import Watch
 
 _FIRST_READ = 16384
 

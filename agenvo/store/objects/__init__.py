@@ -9,11 +9,11 @@ from collections import deque
 from collections.abc import Iterator
 from queue import SimpleQueue
 
-from ..message import MAX_BYTES, TOO_LARGE, Damaged, Draft, Message
-from . import select, without_gaps
+from ...message import MAX_BYTES, TOO_LARGE, Damaged, Draft, Message
+from .. import select, without_gaps
+from ..uri import Uri
 from .bucket import Bucket
 from .claims import Claims
-from .uri import Uri
 
 _READERS = 48
 _SMALL = 1 << 16
