@@ -26,11 +26,10 @@ def notes_for_sender(room: Room, above: str, message: Message) -> list[str]:
             if name == message.speaker:
                 continue
             if state := directory.registry.state_of(name):
-                if _out_of_reach(state):  # its waker may have nudged and ended since we read that
-                    state = directory.registry.state_of(name) or state
+                state, absence = _whereabouts(name, state, directory.registry)
                 if _has_it(message, state):
                     continue
-                trouble = _held(message, state, directory.registry) or _out_of_reach(state)
+                trouble = _held(message, state, directory.registry) or absence
                 if trouble and not message.fyi:
                     lines.append(f"{shown(name)} {trouble}")
             elif not directory.knows(name):
@@ -39,6 +38,20 @@ def notes_for_sender(room: Room, above: str, message: Message) -> list[str]:
     except AgenvoError as error:
         lines.append(f"the message is stored, but may not be heard: {error}")
     return lines
+
+
+def _whereabouts(name: str, state: State, registry: Registry) -> tuple[State, str]:
+    """Return the name's state and `_out_of_reach` of it, both as of one moment.
+
+    A waker notes its nudge and then ends. An older state would show only that it has ended.
+    """
+    for _ in range(5):
+        absence = _out_of_reach(state)
+        latest = registry.state_of(name) if absence else None
+        if latest is None or latest.dump() == state.dump():
+            break
+        state = latest
+    return state, absence
 
 
 def _has_it(message: Message, state: State) -> bool:

@@ -82,10 +82,12 @@ def test_sender_is_told_of_a_suspended_client_and_an_open_dialog(room, session, 
 
 
 @posix
-def test_waker_that_ends_with_its_nudge_is_not_taken_for_none(room, session, monkeypatch):
+@pytest.mark.parametrize("reads", [1, 2])
+def test_waker_that_ends_with_its_nudge_is_not_taken_for_none(room, session, monkeypatch, reads):
     agent = session().ready()
     with agent.waker() as waker:
-        stale = [state_of(room)]
+        stale = [state_of(room) for _ in range(reads)]
+        stale[0].lent_at += 1  # a hook wrote between the two reads
         said = Room(room).say("lead", "job", to="me")
         assert waker.wait() == 2
     real = Registry.state_of
