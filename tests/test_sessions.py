@@ -237,6 +237,16 @@ def test_process_is_known_until_it_ends(monkeypatch, has_proc):
     assert not processes.runs(found.name)
 
 
+@pytest.mark.skipif(not processes.HAS_PROC, reason="needs /proc")
+def test_killed_process_has_ended_though_it_has_yet_to_give_its_memory_back():
+    code = "held = b'x' * (500 << 20); print(flush=True); input()"
+    with Running("-c", code, command=[sys.executable]) as child:
+        child.line()
+        name = processes.find(child.process.pid).name
+        child.process.kill()
+        assert not processes.runs(name)
+
+
 def test_process_that_is_not_ours_to_see_has_no_directory(mount):
     code = f"from agenvo.inbox.processes import find; print(repr(find({os.getpid()}).directory()))"
     done = agenvo("-c", code, command=[*mount, sys.executable], cwd=ROOT)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 HAS_PROC = os.path.exists("/proc/self/stat")
 _SHELLS = ("sh", "bash", "dash", "zsh", "fish", "ksh", "ash", "csh", "tcsh", "pwsh", "nu")
+_EXITING, _SIGKILL = 0x4, 0x100  # among its flags, and among its pending signals
 _asked: dict[int, Process | None] = {}
 _here = ""
 
@@ -42,6 +43,9 @@ def find(pid: int) -> Process | None:
     program, _, rest = _read(f"/proc/{pid}/stat").partition(b"(")[2].rpartition(b")")
     fields = rest.decode().split()
     if not fields or fields[0] in "ZX":
+        return None
+    # A large process that was killed takes a while to give its memory back.
+    if int(fields[6]) & _EXITING or int(fields[28]) & _SIGKILL:
         return None
     process = Process(pid, int(fields[1]), fields[19], os.fsdecode(program), fields[4] != "0")
     process.stopped = fields[0] == "T"
