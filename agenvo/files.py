@@ -1,13 +1,23 @@
-"""Our files outside a room: where they go, and replacing one in a single step."""
+"""Writing files for good, and where ours go outside a room."""
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 import sys
 import time
 
 from .errors import StoreError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import TypeVar
+
+    T = TypeVar("T")
+
+_HELD_SECONDS = 3
 
 
 def own_folder(variable: str, usual: str) -> str:
@@ -47,6 +57,45 @@ def digest(*parts: str | None) -> str:
     return f"{number:032x}"
 
 
+def write_all(fd: int, data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(fd, rest) :]
+
+
+def sync(fd: int) -> None:
+    """Put a file or a directory on the drive itself, and not only in the drive's cache."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        try:
+            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+            return
+        except OSError:
+            pass  # network file systems lack it
+    os.fsync(fd)
+
+
+def sync_directory(fd: int) -> None:
+    try:
+        sync(fd)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):
+            raise
+
+
+def when_free(action: Callable[[], T]) -> T:
+    """Call `action`, and on Windows again for as long as another program has its file open."""
+    deadline = time.monotonic() + _HELD_SECONDS
+    while True:
+        try:
+            return action()
+        except PermissionError:
+            if os.name != "nt" or time.monotonic() > deadline:
+                raise
+        time.sleep(0.005)
+
+
 def replace_file(path: str, data: bytes, mode: int = 0o666, durable: bool = True) -> None:
     """Put `data` at `path`, whole. An existing file keeps its mode and its links."""
     path = os.path.realpath(path)
@@ -58,7 +107,7 @@ def replace_file(path: str, data: bytes, mode: int = 0o666, durable: bool = True
             file.write(data)
             file.flush()
             if durable:
-                os.fsync(file.fileno())
+                sync(file.fileno())
         os.replace(draft, path)
     finally:
         if os.path.exists(draft):

@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 
 from ... import installation
 from ...errors import AgenvoError, InputError
+from ...files import write_all
 from ...message import MAX_BYTES, TOO_LARGE
-from ...store.local.folder import write_all
 from .screen import visible
 
 _TAIL = 500  # characters of a failed command's output

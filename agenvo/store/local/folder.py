@@ -9,6 +9,8 @@ import errno
 import os
 import stat
 
+from ...files import sync_directory
+
 HANDLES = os.rename in os.supports_dir_fd and os.listdir in os.supports_fd
 _BINARY = getattr(os, "O_BINARY", 0)
 _NOFOLLOW = getattr(os, "O_NOFOLLOW", 0)
@@ -140,15 +142,5 @@ class Folder:
             pass
 
     def sync(self) -> None:
-        try:
-            if self.fd is not None:
-                os.fsync(self.fd)
-        except OSError as error:
-            if error.errno not in (errno.EINVAL, errno.ENOTSUP):
-                raise
-
-
-def write_all(fd: int, data: bytes) -> None:
-    rest = memoryview(data)
-    while rest:
-        rest = rest[os.write(fd, rest) :]
+        if self.fd is not None:
+            sync_directory(self.fd)

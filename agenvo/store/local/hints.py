@@ -13,10 +13,11 @@ from __future__ import annotations
 import os
 import time
 
+from ...files import write_all
 from ...message import is_name
 from .. import select, without_gaps
 from . import access
-from .folder import Folder, write_all
+from .folder import Folder
 from .order import SMALL, doubt_stamp
 
 KEPT = 1000

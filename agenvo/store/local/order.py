@@ -22,10 +22,11 @@ import errno
 import os
 import time
 
+from ...files import write_all
 from ...message import MAX_BYTES, Damaged, decode, is_name
 from .. import select
 from . import access
-from .folder import Folder, write_all
+from .folder import Folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
