@@ -120,7 +120,11 @@ class Draft:
 
     def seal(self, above: str) -> tuple[str, Message]:
         """Return a file name and its message, with a new id that is higher than `above`."""
-        new, self.above = ids.mint(above), above
+        self.above = above
+        return self.with_id(ids.mint(above))
+
+    def with_id(self, new: str) -> tuple[str, Message]:
+        """Return the file name and the message that this draft has under an id."""
         line = b"".join([_OPENING, new.encode(), b'",', self._rest])
         name = f"{new}.{self._safe}.json"
         return name, Message(name, {"version": 1, "id": new, **self._fields}, line)
