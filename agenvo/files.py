@@ -57,6 +57,14 @@ def digest(*parts: str | None) -> str:
     return f"{number:032x}"
 
 
+def long_path(path: str) -> str:
+    """Return a spelling of the path to which Windows does not apply its limit of 260 characters."""
+    if os.name != "nt" or path.startswith(("\\\\?\\", "\\\\.\\")):
+        return path
+    path = os.path.abspath(path)
+    return "\\\\?\\" + ("UNC" + path[1:] if path.startswith("\\\\") else path)
+
+
 def write_all(fd: int, data: bytes) -> None:
     rest = memoryview(data)
     while rest:

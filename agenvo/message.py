@@ -99,10 +99,9 @@ class Draft:
     ) -> None:
         self.speaker = speaker
         self.above = ""  # once it is stored: no message lies between this id and its own
-        seconds, micros = divmod(time.time_ns() // 1000, 1_000_000)
         self._fields: dict[str, Any] = {
             "speaker": check_text(speaker, "the speaker"),
-            "created_at": time.strftime(f"%Y-%m-%dT%H:%M:%S.{micros:06}Z", time.gmtime(seconds)),
+            "created_at": timestamp(time.time()),
             "body": check_text(body, "the body"),
         }
         if addressees := check_speakers(to, "an addressee"):
@@ -133,6 +132,12 @@ class Draft:
         """Whether `message` says the same as this draft."""
         keys = ("speaker", "body", "to", "reply_to", "fyi")
         return all(self._fields.get(key) == message.fields.get(key) for key in keys)
+
+
+def timestamp(seconds: float) -> str:
+    """Return a time as `created_at` has it."""
+    whole, micros = divmod(round(seconds * 1_000_000), 1_000_000)
+    return time.strftime(f"%Y-%m-%dT%H:%M:%S.{micros:06}Z", time.gmtime(whole))
 
 
 def safe_name(speaker: str) -> str:

@@ -9,19 +9,26 @@ fault, step        before that system call or request: kill, pause, or a full di
 uid, groups, umask who to be
 poll_only          no change notification
 no_handles         no directory handles, as on Windows
+slow               seconds, and the calls that take so long
+lease, hung        seconds for a turn, and for a disk to answer
+by_handle          renames are as on Windows, and take up to so many seconds
+lost_replies       the chance that a rename reports failure, as on NFS
 """
 
 import errno
 import importlib
 import json
 import os
+import random
 import signal
 import sys
 import time
 
 sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+import disks
+
 from agenvo import Room, cli
-from agenvo.store.local import folder, watch
+from agenvo.store.local import folder, order, watch
 from agenvo.store.objects import bucket
 
 given = json.loads(sys.argv.pop(1))
@@ -48,9 +55,21 @@ if "skew" in given:
     time.time_ns = lambda: real() + int(given["skew"] * 1e9)
     time.time = lambda: time.time_ns() / 1e9
 if given.get("poll_only"):
-    watch._Inotify.start = lambda: None
+    watch._Inotify.start = lambda *_: None
 if given.get("no_handles"):
     folder.HANDLES = False
+if "slow" in given:
+    disks.slow(*given["slow"])
+if "lease" in given:
+    order.LEASE_SECONDS = given["lease"]
+if "hung" in given:
+    importlib.import_module("agenvo.cli.say").HUNG_SECONDS = given["hung"]
+if "by_handle" in given:
+    dice = random.Random(sys.argv[2])
+    meanwhile = lambda: time.sleep(given["by_handle"] * dice.random() ** 4)  # noqa: E731
+    disks.rename_by_handle(stepped(meanwhile, lambda: False) if "fault" in given else meanwhile)
+if "lost_replies" in given:
+    disks.lose_rename_replies(given["lost_replies"], sys.argv[2])
 if "uid" in given:
     # The other user may not be able to read this Python, or the checkout.
     for name in "agenvo.cli.say agenvo.cli.hear agenvo.store.local shlex heapq binascii".split():  # noqa: SIM905

@@ -98,7 +98,7 @@ def test_waker_that_ends_with_its_nudge_is_not_taken_for_none(room, session, mon
 def test_addressing_does_not_list_a_large_room(room, monkeypatch, capfd):
     fill(room, 400)
     real, listings = Folder.names, []
-    monkeypatch.setattr(Folder, "names", lambda it: listings.append(it.path) or real(it))
+    monkeypatch.setattr(Folder, "names", lambda it, **_: listings.append(it.path) or real(it))
     for name in ("other", "nobody"):
         for _ in range(22):
             cli._run(["say", str(room), "--as", "lead", "--to", name, "words"])

@@ -9,7 +9,7 @@ import pytest
 from support import agenvo, bodies, eventually, fill, id_at, place
 
 from agenvo import Room
-from agenvo.store.local import hints, order
+from agenvo.store.local import hints
 from agenvo.store.local.folder import Folder
 
 
@@ -23,7 +23,7 @@ def listings(room, monkeypatch):
     """Gains an entry each time the room is listed."""
     real, calls = Folder.names, []
 
-    def names(self):
+    def names(self, fresh=True):
         calls.extend([None] * (self.path == str(room)))
         return real(self)
 
@@ -67,10 +67,10 @@ def forbidden(*_, **__):
 def test_speaker_who_is_not_the_owner_need_not_list_once_the_clock_has_moved(
     room, old, listings, monkeypatch
 ):
-    real = Folder.settled_stamp
+    real = hints._settled_stamp
     monkeypatch.setattr(os, "utime", forbidden)
-    monkeypatch.setattr(order, "_UNHURRIED_SECONDS", 5)
-    monkeypatch.setattr(Folder, "settled_stamp", lambda *given: time.sleep(0.03) or real(*given))
+    monkeypatch.setattr(hints, "_UNHURRIED_SECONDS", 5)
+    monkeypatch.setattr(hints, "_settled_stamp", lambda *given: time.sleep(0.03) or real(*given))
     for _ in range(5):
         Room(room).say("me", "hi")
     assert len(listings) == 1
@@ -133,7 +133,7 @@ def test_say_sorts_after_a_file_placed_within_one_tick(room, old, monkeypatch, o
 
 
 def test_file_placed_in_the_instant_of_a_say_is_heard_and_then_answered(room, old, monkeypatch):
-    monkeypatch.setattr(order, "_UNHURRIED_SECONDS", 5)
+    monkeypatch.setattr(hints, "_UNHURRIED_SECONDS", 5)
     Room(room).say("me", "before")
     real, future = Folder.rename, id_at(600)
 

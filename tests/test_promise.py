@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +13,7 @@ from crowd import run_crowd
 from support import COMMAND, actor, agenvo, bodies, everything, fill, lines, place, posix, refused
 
 from agenvo import Room, ids
-from agenvo.store.local import folder, order
+from agenvo.store.local import folder, hints, order
 
 
 @pytest.mark.parametrize("skew", [0, 10])
@@ -87,14 +88,15 @@ class Listener:
         return [body for body in bodies(self.heard) if not body.startswith("old")]
 
 
-def at_every_step(new_room, fault, meanwhile=lambda location: None):
+def at_every_step(new_room, fault, meanwhile=lambda location: None, **conditions):
     """Stop a writer before each step of a say in turn, while another speaks and one listens."""
 
     def trial(step):
         location = new_room(step)
         listener = Listener(location)
         before = listener.catch_up()
-        command = [*actor(fault=fault, step=step, skew=-5), "say", location, "--as", "v", "victim"]
+        stopped = actor(fault=fault, step=step, skew=-5, **conditions)
+        command = [*stopped, "say", location, "--as", "v", "victim"]
         with subprocess.Popen(command, 0, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as victim:
             try:
                 if victim.stderr.readline() != b"reached\n":
@@ -138,7 +140,7 @@ def directories(tmp_path, kind):
     def new_room(step):
         location = str(tmp_path / f"room{step}")
         if kind == "large":
-            fill(location, order.SMALL + 10)
+            fill(location, hints.SMALL + 10)
         if kind != "new":
             Room(location).say("other", "before")
         return location
@@ -153,8 +155,18 @@ def test_writer_stopped_at_every_step(tmp_path, kind, fault):
     assert at_every_step(directories(tmp_path, kind), fault) >= 12
     for room in tmp_path.glob("room*"):
         hidden = [p.name.split(",")[0] for p in room.rglob("*") if p.parent != room]
-        assert sorted(name for name in hidden if "tail" not in name) == ["free", "made", "order"]
+        left = ("tail.", "staged.") if fault == "kill" else "tail."
+        assert sorted(name for name in hidden if not name.startswith(left)) == [
+            "free",
+            "made",
+            "order",
+        ]
         assert [path.name for path in room.glob(".*")] == [".agenvo"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the emulation needs /proc")
+def test_writer_paused_inside_a_rename_by_handle(tmp_path):
+    assert at_every_step(directories(tmp_path, "large"), "pause", by_handle=0) >= 12
 
 
 def token_of(location):
@@ -238,7 +250,7 @@ def test_really_full_disk(tmp_path, mount):
 
 
 def test_deleting_a_message_removes_its_text(room):
-    fill(room, order.SMALL + 10)
+    fill(room, hints.SMALL + 10)
     said = Room(room).say("a", "swordfish")
     lines(agenvo("hear", room, "--as", "b"))
     next(room.glob(f"{said.id}*")).unlink()

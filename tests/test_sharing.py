@@ -1,7 +1,6 @@
 """The room directory's owner and mode decide who speaks and who hears."""
 
 import os
-import shlex
 import shutil
 import stat
 import struct
@@ -78,8 +77,11 @@ def test_printed_command_shares_a_private_room_and_chmod_takes_it_back(shared):
     os.chown(shared.parent, OWNER, OWNER)
     assert speaks(shared, OWNER) and stat.S_IMODE(shared.stat().st_mode) == 0o700
     error = by(STRANGER, "say", shared, "--as", "s", "hi").err
-    subprocess.run(shlex.split(error[error.index("chmod") :]), check=True)
-    assert all(speaks(shared, uid) for uid in (STRANGER, OWNER, MEMBER, STRANGER))
+    assert error.index(f"setfacl -m u:{STRANGER}:rwx") < error.index("chgrp") < error.index("1777")
+    subprocess.run(error.split("`")[3].replace("GROUP", str(TEAM)), shell=True, check=True)
+    assert speaks(shared, MEMBER) and not speaks(shared, STRANGER)
+    shared.chmod(0o1777)
+    assert all(speaks(shared, uid) for uid in (STRANGER, OWNER, MEMBER))
     shared.chmod(0o755)
     assert speaks(shared, OWNER) and not speaks(shared, STRANGER)
     in_use = sorted(shared.glob(".agenvo*"))[-1]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import json
 import os
 import sys
@@ -11,6 +12,8 @@ from ..message import MAX_BYTES, TOO_LARGE, Draft
 from .output import write_json
 from .parser import Parser, not_text, open_room, text
 
+HUNG_SECONDS = 120
+_SLOWEST_DISK = 100_000  # bytes a second
 _EXAMPLES = """\
   agenvo say ./room --as author Draft is ready.
   git diff | agenvo say ./room --as author --to reviewer "Please review:" --stdin
@@ -52,9 +55,11 @@ def run(arguments: list[str]) -> int:
     sources += args.body
     sources += [("file", path) for path in args.file + ["-"] * args.stdin]
     room = open_room(args.room)
-    draft = Draft(args.speaker, _gather(sources), args.to, args.reply_to, args.fyi)
-    made = os.path.isabs(room.name) and not room.exists()
-    message = room.publish(draft)
+    body = _gather(sources)
+    draft = Draft(args.speaker, body, args.to, args.reply_to, args.fyi)
+    with _Watchdog(room.name, len(body)):
+        made = os.path.isabs(room.name) and not room.exists()
+        message = room.publish(draft)
     try:
         write_json(message.id.encode() if args.quiet else message.line)
     except (StoreError, BrokenPipeError):
@@ -67,6 +72,34 @@ def run(arguments: list[str]) -> int:
         for line in notes_for_sender(room, draft.above, message):
             report(line)
     return 0
+
+
+class _Watchdog:
+    """Ends the process if a directory's mount stops answering, which no exception could."""
+
+    def __init__(self, room: str, size: int) -> None:
+        self._room, self._seconds = room, HUNG_SECONDS + size // _SLOWEST_DISK
+        self._working = _thread.allocate_lock()
+
+    def __enter__(self) -> None:
+        self._working.acquire()
+        try:
+            if os.path.isabs(self._room):  # an object store has its own time-outs
+                _thread.start_new_thread(self._watch, ())
+        except RuntimeError:
+            pass  # no thread is left, and the say matters more
+
+    def __exit__(self, *_: object) -> None:
+        self._working.release()
+
+    def _watch(self) -> None:
+        # Second by second, so that the time for which we are suspended does not count.
+        if not any(self._working.acquire(timeout=1) for _ in range(self._seconds)):
+            report(
+                f"the disk or mount of {self._room} has not answered in {self._seconds} s; "
+                "check it, and see whether the message is there before repeating it"
+            )
+            os._exit(1)
 
 
 def _note_if_connected(room: str) -> None:

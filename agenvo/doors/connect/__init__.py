@@ -26,7 +26,7 @@ from ...inbox.session import Session
 from ...inbox.state import State
 from ...message import load
 from ...room import Room
-from ...store.local import make_directory
+from ...store.local import make_room
 from . import git, skill
 
 
@@ -135,7 +135,7 @@ class Change:
             exclusion.add()
         if after and os.path.isabs(after.room):
             try:
-                make_directory(after.room, 0o700)  # so that a room that is not there has gone
+                make_room(after.room)  # so that a room that is not there has gone
             except OSError as error:
                 raise StoreError(f"can't make the room {after.room}: {error.strerror}") from None
         # The old connection goes last, so that a failure leaves it working.

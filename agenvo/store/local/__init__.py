@@ -8,10 +8,12 @@ import stat
 import time
 
 from ...errors import StoreError
+from ...files import long_path
 from ...message import MAX_BYTES, TOO_LARGE, Damaged
-from .folder import READ, Folder
-from .hints import Lister
-from .order import Turn
+from . import access, mounts
+from .folder import PRIVATE, READ, Folder
+from .hints import Lister, quiet_stamp
+from .order import Writer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,24 +33,24 @@ class LocalStore:
         except OSError:
             raise StoreError("the current directory is gone; give the room's full path") from None
         self._lister = Lister(traceless)
+        self._cached: dict[int, bool] = {}  # by device
 
     def identity(self) -> str:
         return os.path.realpath(self.name)
 
     def exists(self) -> bool:
-        return os.path.isdir(self.name)
+        return os.path.isdir(long_path(self.name))
 
     def append(self, draft: Draft) -> Message:
         try:
             for _ in range(10):
                 try:
-                    with Folder(self.name) as room:
-                        message = Turn(room).run(draft)
-                        assert message
+                    with self._open() as room:
+                        message = Writer(room).publish(draft)
                         self._sync(room, message)
                         return message
                 except FileNotFoundError:
-                    make_directory(self.name, 0o700)
+                    make_room(self.name)
             raise FileNotFoundError(errno.ENOENT, "it vanishes, or is a link that leads nowhere")
         except OSError as error:
             raise self._failure("speak in", error) from None
@@ -64,8 +66,9 @@ class LocalStore:
 
     def finish(self) -> None:
         try:
-            with Folder(self.name) as room:
-                Turn(room).run(None)
+            with self._open() as room:
+                Writer(room).finish()
+                room.sync()  # for a writer that was killed just before it did
         except FileNotFoundError:
             pass
         except OSError as error:
@@ -73,12 +76,28 @@ class LocalStore:
 
     def names(self, start: str, stop: str = "", newest: int = 0) -> list[str]:
         try:
-            with Folder(self.name) as room:
+            with self._open() as room:
+                if room.cached:
+                    from .cached import names_past_cache
+
+                    return names_past_cache(room, start, stop, newest)
                 return self._lister.names(room, start, stop, newest)
         except FileNotFoundError:
             return []
         except OSError as error:
             raise self._failure("hear", error) from None
+
+    def _open(self) -> Folder:
+        room = Folder(self.name)
+        try:
+            device = room.stat().st_dev
+            if device not in self._cached:
+                self._cached[device] = room.fd is not None and mounts.lists_from_cache(room.fd)
+        except OSError:
+            room.close()
+            raise
+        room.cached = self._cached[device]
+        return room
 
     def read(self, names: list[str]) -> Iterator[bytes | Damaged | None]:
         if not names:
@@ -123,45 +142,56 @@ class LocalStore:
 
     def age(self, name: str) -> float:
         try:
-            return time.time() - os.lstat(os.path.join(self.name, name)).st_mtime
+            return time.time() - os.lstat(long_path(os.path.join(self.name, name))).st_mtime
         except OSError:
             return 0
 
     def revision(self) -> str:
         try:
-            with Folder(self.name) as room:
-                stamp = room.stamp()
-                return stamp if time.time() - room.stat().st_mtime > room.tick() else ""
+            with self._open() as room:
+                return quiet_stamp(room)
         except OSError:
             return ""
 
     def watch(self) -> Watch:
         from .watch import DirectoryWatch
 
-        return DirectoryWatch(self.name)
+        return DirectoryWatch(long_path(self.name), self._lister)
 
     def _failure(self, action: str, error: OSError) -> StoreError:
+        if isinstance(error, mounts.UnfitMount):
+            return StoreError(f"can't {action} {self.name}: {error.strerror}")
         remedy = {
             errno.ENOSPC: "free some space",
             errno.EROFS: "mount it for writing, or let your sandbox write there",
             errno.ENOTDIR: "a room is a directory, so choose another path",
+            errno.ETIMEDOUT: "try again, or keep the room on a faster disk, or use agenvo serve",
         }.get(error.errno or 0, "check the path and its disk")
         if isinstance(error, PermissionError):
-            from shlex import quote
-
-            mode = "a+rx" if action == "hear" else "1777"
-            remedy = (
-                f"its owner can share it with: chmod {mode} {quote(self.name)}"
-                if os.path.isdir(self.name)
-                else "choose a path whose parent is open to you"
-            )
+            remedy = "choose a path whose parent is open to you"
+            if self.exists():
+                remedy = access.how_to_share(self.name, write=action != "hear")
         return StoreError(f"can't {action} {self.name}: {error.strerror}; {remedy}")
 
 
-def make_directory(path: str, mode: int) -> None:
+def make_room(path: str) -> None:
+    """Make a room's directory, and those above it, unless its file system is unfit."""
+    there = path = long_path(path)
+    while not os.path.isdir(there) and there != os.path.dirname(there):
+        there = os.path.dirname(there)
+    try:
+        with Folder(there) as folder:
+            if folder.fd is not None:
+                mounts.lists_from_cache(folder.fd)
+    except PermissionError:
+        pass  # one may make a directory where one can't list
+    _make_directory(path, PRIVATE)
+
+
+def _make_directory(path: str, mode: int) -> None:
     parent = os.path.dirname(path)
     if parent != path and not os.path.lexists(parent):
-        make_directory(parent, 0o777)
+        _make_directory(parent, 0o777)
     try:
         os.mkdir(path, mode)
     except FileExistsError:

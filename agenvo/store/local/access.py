@@ -12,10 +12,11 @@ import errno
 import os
 import stat
 
-from .folder import Folder
+from .folder import UNFINISHED, Folder
+from .mounts import UnfitMount
+from .token import ORDER
 
 FIRST = ".agenvo"
-UNFINISHED = ".agenvo-new-"
 _MOST = 1000
 _ACL = "system.posix_acl_access"
 _OWNER, _USER, _OWN_GROUP, _GROUP, _MASK, _OTHERS, _NO_ID = 1, 2, 4, 8, 16, 32, 0xFFFFFFFF
@@ -35,6 +36,11 @@ def current(room: Folder) -> str:
     raise OSError(errno.EMLINK, f"too many {FIRST} folders; delete them all")
 
 
+def open_order(room: Folder) -> Folder:
+    with Folder(current(room), room) as hidden:
+        return Folder(ORDER, hidden)
+
+
 def open_state(room: Folder, unfit: str = "") -> tuple[str, Folder]:
     """Open the folder in use, making one if there is none, or if it is unfit."""
     for _ in range(10):
@@ -48,14 +54,16 @@ def open_state(room: Folder, unfit: str = "") -> tuple[str, Folder]:
             if error.errno not in (errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.ELOOP):
                 raise
         else:
-            if name != unfit and state.writable() and _as_closed_as(state, room.stat()):
+            if name != unfit and _fits(state, room):
                 return name, state
             state.close()
-        make_shared(room, room, following(name), "made")
-    raise OSError(errno.EPERM, f"its file system does not keep the permissions of {FIRST}")
+        make_shared(room, room, following(name), "made", must_fit=True)
+    raise _no_permissions()
 
 
-def make_shared(room: Folder, parent: Folder, name: str, first: str) -> None:
+def make_shared(
+    room: Folder, parent: Folder, name: str, first: str, must_fit: bool = False
+) -> None:
     """Make a folder for the room's speakers that holds the empty file `first`, in one step.
 
     Nothing happens if the name is taken by a folder that holds anything.
@@ -64,14 +72,13 @@ def make_shared(room: Folder, parent: Folder, name: str, first: str) -> None:
     parent.mkdir(draft)
     try:
         with Folder(draft, parent) as folder:
-            os.close(folder.create(first))
+            folder.touch(first)
             _share(folder, room)
+            if must_fit and not _fits(folder, room):
+                raise _no_permissions()  # or every say would add one more
         parent.rename(draft, name)
     except FileNotFoundError:
         pass  # another writer took our draft for a leftover; the caller looks again
-    except OSError:
-        if not parent.has(name):
-            raise
     finally:
         parent.discard(draft)
 
@@ -88,8 +95,37 @@ def clear_unfinished(parent: Folder, listing: list[str]) -> None:
         parent.discard(doomed)
 
 
+def how_to_share(path: str, write: bool) -> str:
+    """Return what a room's owner can do for us, the narrowest way first."""
+    if os.name == "nt":
+        grant = f'icacls "{path}" /grant USER:(OI)(CI){"M" if write else "RX"}'
+        return f"close any program that has its files open, or have its owner run: {grant}"
+    from shlex import quote
+
+    path, rights = quote(path), "rwx" if write else "rx"
+    ways = f"`chgrp GROUP {path} && chmod g+{rights} {path}`"
+    if hasattr(os, "setxattr"):
+        ways = f"`setfacl -m u:{user()}:{rights} {path}`, or a group with {ways}"
+    widest = "chmod 1777 would let every local user prompt the agents"
+    return f"its owner can let you in with {ways}" + (f" ({widest})" if write else "")
+
+
 def user() -> int:
     return os.geteuid() if hasattr(os, "geteuid") else 0
+
+
+def _no_permissions() -> UnfitMount:
+    return UnfitMount(
+        errno.EPERM,
+        f"its file system does not keep the owner and mode of {FIRST}; "
+        "keep the room on one that does, or use agenvo serve",
+    )
+
+
+def _fits(folder: Folder, room: Folder) -> bool:
+    if os.name == "nt":
+        return True  # it inherits the room's access list, which the modes don't show
+    return folder.writable() and _as_closed_as(folder, room.stat())
 
 
 def _as_closed_as(folder: Folder, room: os.stat_result) -> bool:

@@ -9,9 +9,12 @@ import errno
 import os
 import stat
 
-from ...files import sync_directory
+from ...files import long_path, sync, sync_directory, when_free
 
 HANDLES = os.rename in os.supports_dir_fd and os.listdir in os.supports_fd
+UNFINISHED = ".agenvo-new-"  # begins the name of what may be cleared away at any time
+# On Windows 0o700 would replace the inherited access list, for the files that are made inside too.
+PRIVATE = 0o777 if os.name == "nt" else 0o700
 _BINARY = getattr(os, "O_BINARY", 0)
 _NOFOLLOW = getattr(os, "O_NOFOLLOW", 0)
 _DIRECTORY = os.O_RDONLY | getattr(os, "O_DIRECTORY", 0)
@@ -20,15 +23,16 @@ READ = os.O_RDONLY | _BINARY | _NOFOLLOW | getattr(os, "O_NONBLOCK", 0) | getatt
 
 
 class Folder:
-    __slots__ = ("fd", "path", "prefix")
+    __slots__ = ("cached", "fd", "path", "prefix")
 
     def __init__(self, path: str, parent: Folder | None = None) -> None:
         self.path: str = os.path.join(parent.path, path) if parent else path
         self.prefix = ""
         self.fd: int | None = None
+        self.cached: bool = bool(parent and parent.cached)  # see mounts.lists_from_cache
         if not HANDLES:
-            self.prefix = os.path.join(self.path, "")
-            if not stat.S_ISDIR((os.lstat if parent else os.stat)(self.path).st_mode):
+            self.prefix = os.path.join(long_path(self.path), "")
+            if not stat.S_ISDIR((os.lstat if parent else os.stat)(long_path(self.path)).st_mode):
                 raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
         elif parent:
             self.fd = os.open(path, _DIRECTORY | _NOFOLLOW, dir_fd=parent.fd)
@@ -47,40 +51,27 @@ class Folder:
 
     @property
     def handle(self) -> int | str:
-        return self.path if self.fd is None else self.fd
+        return self.prefix if self.fd is None else self.fd
 
-    def names(self) -> list[str]:
-        return os.listdir(self.handle)
+    def names(self, fresh: bool = True) -> list[str]:
+        if self.cached and fresh:
+            self.refresh()
+        if self.fd is None:
+            return os.listdir(self.prefix)
+        # Some FUSE file systems can't rewind a descriptor, so each listing has its own.
+        with Folder(".", self) as own:
+            return os.listdir(own.handle)
+
+    def refresh(self) -> None:
+        """Make the mount forget its listing."""
+        name = UNFINISHED + os.urandom(8).hex()
+        self.touch(name)
+        self.discard(name)
 
     def stat(self, name: str = "") -> os.stat_result:
         if not name:
             return os.stat(self.handle)
         return os.stat(self.prefix + name, dir_fd=self.fd, follow_symlinks=False)
-
-    def stamp(self) -> str:
-        """Return text that changes with the folder's entries, within the limits of its clock."""
-        now = self.stat()
-        return f"{now.st_ino:x}-{now.st_mtime_ns:x}-{now.st_ctime_ns:x}-{now.st_size:x}"
-
-    def tick(self) -> float:
-        """Return a time in seconds within which the file system's clock is sure to move."""
-        return 0.05 if self.stat().st_mtime_ns % 1_000_000_000 else 2.05
-
-    def settled_stamp(self, scratch: Folder) -> str:
-        """Return the stamp if the file system's clock is past it, so that any change alters it.
-
-        A file made in `scratch` shows that clock, and that folders get stamped at all.
-        """
-        try:
-            stamp, changed, before = self.stamp(), self.stat(), scratch.stat().st_mtime_ns
-            scratch.discard("probe")
-            os.close(scratch.create("probe"))
-            now = scratch.stat().st_mtime_ns
-            scratch.discard("probe")
-        except OSError:
-            return ""
-        passed = now > max(before, changed.st_mtime_ns, changed.st_ctime_ns)
-        return stamp if passed and stamp == self.stamp() else ""
 
     def has(self, name: str) -> bool:
         try:
@@ -89,12 +80,16 @@ class Folder:
             return False
         return True
 
+    def holds(self, name: str) -> bool:
+        """`has`, also on NFS, which remembers for a while that a name was missing."""
+        return self.has(name) or name.lower() in map(str.lower, self.names())
+
     def writable(self) -> bool:
         effective = os.access in os.supports_effective_ids
-        return os.access(self.prefix + ".", os.W_OK, dir_fd=self.fd, effective_ids=effective)
+        return os.access(self.prefix or ".", os.W_OK, dir_fd=self.fd, effective_ids=effective)
 
     def open(self, name: str) -> int:
-        return os.open(self.prefix + name, READ, dir_fd=self.fd)
+        return self._open(name, READ)
 
     def read(self, name: str, limit: int) -> tuple[os.stat_result, bytes | None]:
         """Return a file's status, and its bytes if it is a regular file within the limit."""
@@ -110,22 +105,41 @@ class Folder:
                 left -= len(chunk)
         return status, b"".join(chunks)
 
+    def touch(self, name: str) -> None:
+        """Make an empty file, or fail if there is one."""
+        os.close(self._open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
+
     def create(self, name: str) -> int:
         """Open a new file that anyone who can reach it may read: the room's mode is the gate."""
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY
-        fd = os.open(self.prefix + name, flags, 0o644, dir_fd=self.fd)
+        fd = self._open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
         try:
             os.fchmod(fd, 0o644)
         except (AttributeError, OSError):
             pass  # the platform or the file system has no modes
         return fd
 
+    def reopen(self, name: str) -> int:
+        """Open a file of our own, to write over its beginning."""
+        return self._open(name, os.O_WRONLY | READ)
+
+    def _open(self, name: str, flags: int) -> int:
+        return when_free(
+            lambda: os.open(self.prefix + name, flags | _BINARY, 0o644, dir_fd=self.fd)
+        )
+
     def mkdir(self, name: str) -> None:
-        os.mkdir(self.prefix + name, 0o700, dir_fd=self.fd)
+        os.mkdir(self.prefix + name, PRIVATE, dir_fd=self.fd)
 
     def rename(self, name: str, new: str, into: Folder | None = None) -> None:
+        """Rename to a name that is ours alone, so that finding it there means success."""
         into = into or self
-        os.replace(self.prefix + name, into.prefix + new, src_dir_fd=self.fd, dst_dir_fd=into.fd)
+        old, target = self.prefix + name, into.prefix + new
+        try:
+            when_free(lambda: os.replace(old, target, src_dir_fd=self.fd, dst_dir_fd=into.fd))
+        except OSError:
+            # When NFS loses a reply, it tries again, and reports the second try's failure.
+            if not into.holds(new):
+                raise
 
     def discard(self, name: str, depth: int = 4) -> None:
         """Remove an entry, and `depth` levels of what it holds, as far as we are allowed to."""
@@ -140,6 +154,14 @@ class Folder:
             os.rmdir(self.prefix + name, dir_fd=self.fd)
         except OSError:
             pass
+
+    def sync_file(self, name: str) -> None:
+        # Windows syncs only what is open for writing; elsewhere it may be another user's.
+        fd = self.reopen(name) if os.name == "nt" else self.open(name)
+        try:
+            sync(fd)
+        finally:
+            os.close(fd)
 
     def sync(self) -> None:
         if self.fd is not None:

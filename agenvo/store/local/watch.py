@@ -1,8 +1,7 @@
 """Waiting on a directory: polling, which is always enough, sped up by inotify on Linux.
 
-Events don't cross every mount, so an event alone never proves that nothing came before it. A
-writer's claim does: it names the message that its own follows. When that one is behind the
-listener already, the new name can be handed over without listing the room.
+Events don't cross every mount, so in general one only means that it is time to list the room. On a
+local disk none is missing. There the room is listed once, and the events keep that list up to date.
 """
 
 from __future__ import annotations
@@ -14,100 +13,129 @@ import sys
 import time
 
 from ...message import is_name
-from . import access
+from . import mounts
 from .folder import Folder
-from .order import ORDER, parse_token
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .hints import Lister
 
 POLL_SECONDS = 0.1
-_CLOSE_WRITE, _MOVED_TO, _CREATE, _OVERFLOW, _ONLY_DIR = 0x8, 0x80, 0x100, 0x4000, 0x1000000
+_CLOSE_WRITE, _MOVED_FROM, _MOVED_TO, _CREATE, _DELETE = 0x8, 0x40, 0x80, 0x100, 0x200
+_OVERFLOW, _IGNORED, _ONLY_DIR = 0x4000, 0x8000, 0x1000000
+_ARRIVED, _LEFT = _MOVED_TO | _CREATE, _MOVED_FROM | _DELETE
 
 
 class DirectoryWatch:
-    def __init__(self, path: str) -> None:
-        self._path = path
+    def __init__(self, path: str, lister: Lister) -> None:
+        self._path, self._lister = path, lister
         self._room: Folder | None = None  # held open, so that no new room gets its inode
+        self._identity: tuple[int, ...] = ()
         self._remade = False
-        self._claims: dict[str, str] = {}
-        self._events = _Inotify.start()
-        self._poll_at = 0.0
+        self._events: _Inotify | None = None
+        self._complete = False
+        self._start = "~"
+        self._names: set[str] = set()  # if the events are complete, all above `_start`
         self._attach()
 
     def wait(self, position: str, deadline: float) -> list[str] | None:
-        pause = max(0, min(self._poll_at, deadline) - time.monotonic())
-        names: list[str] | None = None
+        pause = max(0, min(POLL_SECONDS, deadline - time.monotonic()))
+        events = self._events.read(pause) if self._events else []
         if not self._events:
             time.sleep(pause)
-        elif pause and (events := self._events.read(pause)):
-            names = self._chain(events, position)
-        if names is None:
-            self._attach()
-        return names
+        if self._attach() or not (self._room and self._complete):
+            return None
+        try:
+            return self._after(self._room, position, events)
+        except OSError:
+            self._detach()
+            return None  # the listing that follows reports what matters
 
     def remade(self) -> bool:
         remade, self._remade = self._remade, False
         return remade
 
     def close(self) -> None:
-        if self._room:
-            self._room.close()
+        self._detach()
+
+    def _after(
+        self, room: Folder, position: str, events: list[tuple[int, str]]
+    ) -> list[str] | None:
+        arrived = [name for mask, name in events if mask & _ARRIVED and is_name(name)]
+        if any(mask & (_OVERFLOW | _IGNORED) for mask, _ in events):
+            self._detach()
+            return None
+        if position < self._start:
+            self._names = set(self._lister.names(room, position))
+        for mask, name in events:
+            if mask & _LEFT:
+                self._names.discard(name)
+            elif mask & _ARRIVED and is_name(name):
+                self._names.add(name)
+        self._start, self._names = position, {name for name in self._names if name > position}
+        if arrived:
+            self._lister.doubt(room, max(arrived))
+            if min(arrived) < position:
+                return None  # the listener may have lost its place
+        return sorted(self._names)
+
+    def _attach(self) -> bool:
+        """Watch whatever is at the room's path now. Return whether that has changed."""
+        try:
+            if self._room and _identity(os.stat(self._path)) == self._identity:
+                return False
+            self._detach()
+            self._room = Folder(self._path)
+            former, self._identity = self._identity, _identity(self._room.stat())
+        except OSError:
+            self._detach()
+            self._remade = self._remade or bool(self._identity)
+            return True
+        self._remade = self._remade or former not in ((), self._identity)
+        if self._room.fd is not None:
+            self._events = _Inotify.start(self._room.fd, self._path)
+            self._complete = bool(self._events) and mounts.tells_every_change(self._room.fd)
+        return True
+
+    def _detach(self) -> None:
         if self._events:
             self._events.close()
+        if self._room:
+            self._room.close()
+        self._room, self._events, self._complete, self._start = None, None, False, "~"
 
-    def _chain(self, events: list[tuple[int, str]], position: str) -> list[str] | None:
-        names = []
-        for mask, name in events:
-            if mask & _OVERFLOW:
-                return None
-            if name.startswith("claim,") and (token := parse_token(name)):
-                if len(self._claims) > 100:
-                    self._claims.clear()
-                self._claims[token[2]] = token[1]
-            elif mask & _MOVED_TO and name in self._claims:
-                follows = self._claims.pop(name)
-                if name > position:
-                    if follows > position:
-                        return None
-                    names.append(position := name)
-            elif name.startswith(access.FIRST) or (name > position and is_name(name)):
-                return None
-        return names
 
-    def _attach(self) -> None:
-        """Watch whatever is at the room's path now."""
-        self._poll_at = time.monotonic() + POLL_SECONDS
-        try:
-            if self._room and not os.path.samestat(self._room.stat(), os.stat(self._path)):
-                self._room.close()
-                self._room, self._remade = None, True
-            self._room = self._room or Folder(self._path)
-            if self._events:
-                self._events.add(self._path, _CLOSE_WRITE | _MOVED_TO | _CREATE)
-                hidden = access.current(self._room)
-                self._events.add(os.path.join(self._path, hidden, ORDER), _MOVED_TO)
-        except OSError:
-            pass  # the listing that follows reports what matters
+def _identity(status: os.stat_result) -> tuple[int, ...]:
+    """Windows can't hold a directory open, but tells when it was made."""
+    made = status.st_ctime_ns if os.name == "nt" else 0
+    return status.st_dev, status.st_ino, getattr(status, "st_birthtime_ns", made)
 
 
 class _Inotify:
-    def __init__(self) -> None:
+    def __init__(self, path: str) -> None:
         import ctypes
 
-        self._libc = ctypes.CDLL(None)
-        self._fd: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        libc = ctypes.CDLL(None)
+        self._fd: int = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         if self._fd < 0:
             raise OSError("no inotify instance is left")
+        mask = _ARRIVED | _LEFT | _CLOSE_WRITE | _ONLY_DIR
+        if libc.inotify_add_watch(self._fd, os.fsencode(path), mask) < 0:
+            os.close(self._fd)
+            raise OSError("no inotify watch is left")
         self._poll = select.poll()
         self._poll.register(self._fd, select.POLLIN)
 
     @staticmethod
-    def start() -> _Inotify | None:
+    def start(fd: int, path: str) -> _Inotify | None:
+        """Watch an open directory, which the path may no longer lead to."""
+        exact = f"/proc/self/fd/{fd}"
         try:
-            return _Inotify() if sys.platform == "linux" else None
+            if sys.platform == "linux":
+                return _Inotify(exact if os.path.exists(exact) else path)
         except (ImportError, AttributeError, OSError):
-            return None
-
-    def add(self, path: str, mask: int) -> None:
-        self._libc.inotify_add_watch(self._fd, os.fsencode(path), mask | _ONLY_DIR)
+            pass
+        return None
 
     def read(self, seconds: float) -> list[tuple[int, str]]:
         if not self._poll.poll(seconds * 1000):
