@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import time
 
+from . import ids
 from .errors import Outage, StoreError
 from .message import Damaged, Unfinished, decode
 from .query import past
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 GRACE_SECONDS = 5
 FOR_EVER = float("inf")
 _NEWEST = 500
+_KNOWN = 100
 
 
 class Listener:
@@ -37,22 +40,29 @@ class Listener:
         self._place = query.start  # all file names up to this are dealt with
         self._watch: Watch | None = None
         self._foreseen: list[str] | None = None  # the names that come next, if the watch knows
-        self._held = ""
-        self._in_outage = self._remade = False
+        self._given = not query.stop  # the position is still the caller's
+        self._in_outage = False
+        self._since = time.time()  # up to then, all below the position had been heard
+        self._known: list[str] = []  # some names by which to know a copy of the room
+        self._remade = False
+        self._unsure = False  # the watch has asked for a listing
+        self.held = ""  # the latest file that was still being written
         self.skipped: Callable[[str], None] = lambda name: None
+        self.went_back: Callable[[str], None] = lambda former: None
 
     @property
     def position(self) -> str:
         """The id of the last message that was yielded or passed over, or '' at the start.
 
-        It moves back only in `wait`, when the room was made anew.
+        It moves back only when the room has lost that message, and has new ones below it.
         """
         return self._place[:36]
 
-    def seek(self, position: str) -> None:
-        """Go on after the message with this id."""
+    def seek(self, position: str, heard_at: float = 0) -> None:
+        """Go on after the message with this id. `heard_at` matters if the id's time is later."""
         if position != self.position:
             self._place, self._foreseen = past(position), None
+            self._since, self._given = heard_at or time.time(), False
 
     def poll(self) -> Iterator[Message]:
         """Yield what the room holds now after the position, and passes the filters."""
@@ -76,21 +86,19 @@ class Listener:
         """
         if time.monotonic() >= self._deadline:
             return False
+        first = self._watch is None
         if self._watch is None:
             self._watch = self._store.watch()
-            return True  # for another look, at what came before the watch began
-        if stop and stop():
+            if os.path.isabs(self._store.name):
+                self._known += self._store.names("", "", _KNOWN)
+        elif stop and stop():
             return False
-        self._foreseen = self._watch.wait(self._place, self._deadline)
+        # The first time is only for another look, at what came before the watch began.
+        self._foreseen = self._watch.wait(self._start(), 0 if first else self._deadline)
         self._remade = self._watch.remade() or self._remade
-        # An empty directory may be a mount point, so only a message shows that this room is new.
-        if self._remade and self._store.names("", "", 1):
-            self._remade, self._foreseen = False, None
-            # A copy of the room still has our place.
-            if self._place and not self._store.names(self.position, past(self.position)):
-                self._place = ""
         if time.monotonic() >= self._deadline:
             self._foreseen = None
+        self._unsure = self._unsure or self._foreseen is None
         return True
 
     def close(self) -> None:
@@ -108,31 +116,81 @@ class Listener:
         """Go through these files, in order, and yield the messages that pass the filters."""
         passes = self._query.passes
         for name, found in self._open(names):
+            if found is None:
+                continue  # its room may have been replaced, so the position stays
             if not isinstance(found, Damaged):
                 self._place = name
-                if found and passes(found):
+                if passes(found):
                     yield found
             elif self._in_progress(name, found):
-                if name != self._held:
+                if name != self.held:
                     self._warn(f"{name} is still being written; later messages wait for it")
-                self._held = name
+                self.held = name
                 return
             else:
                 self._place = name
                 self._warn(f"skipped {name} in {self._store.name}: {found}")
                 self.skipped(name)
 
+    def ahead(self) -> str:
+        """If the position is ahead of the room and of the clock, return a line that says so."""
+        position = self.position
+        if not position or ids.seconds(position) <= time.time() or self._store.names(position):
+            return ""
+        return (
+            f"the cursor {position} is ahead of the room and of this clock, so messages below it "
+            "go unheard; hear again without it"
+        )
+
+    def _start(self) -> str:
+        """Return the bound above which names are new. A file system may change a name's case."""
+        return past(self.position) if len(self._place) > ids.LENGTH else self._place
+
     def _unread(self) -> list[str]:
         names, self._foreseen = self._foreseen, None
-        if self._remade:
-            return []
+        # Nothing tells when the caller heard its cursor, or what was said below it since.
+        if self._given and (line := self.ahead()):
+            self._warn(line)
+        self._given = False
+        if names is None or self._unsure:
+            if not self._keep_bearings():
+                return []
+            self._unsure, names = False, None
         if self._last is not None:
             names = self._skip_to_last(self._last)
             self._last = None
-            return names
-        if names is None:
-            return self._store.names(self._place, self._query.stop)
-        return [name for name in names if name < (self._query.stop or "~")]
+        elif names is None:
+            names = self._store.names(self._start(), self._query.stop)
+        elif self._query.stop:
+            names = [name for name in names if name < self._query.stop]
+        if names:
+            self._since, self._remade = time.time(), False
+            self._known = self._known[-_KNOWN:] + names[-_KNOWN:]
+        return names
+
+    def _keep_bearings(self) -> bool:
+        """Go back if new messages lie below the position. Return False if that is not clear yet."""
+        position, now = self.position, time.time()
+        ahead = bool(position) and ids.seconds(position) > self._since
+        if self._query.stop or not position or not (ahead or self._remade):
+            return True
+        onward = self._store.names(position)
+        if onward and onward[0].startswith(position):
+            self._since, self._remade = now, False
+            return True
+        from .bearings import way_back
+
+        former = [position, *self._known] if self._remade else []
+        place = way_back(self._store, position, self._since, former)
+        if place is None:
+            return False
+        if place != position:
+            self._place, self._since, self._remade = past(place), now, False
+            self._warn(
+                f"{self._store.name} has lost the last message heard; going back for new ones"
+            )
+            self.went_back(position)
+        return True
 
     def _open(self, names: list[str]) -> Iterator[tuple[str, Message | Damaged | None]]:
         for name, data in zip(names, self._store.read(names)):
@@ -146,10 +204,10 @@ class Listener:
 
     def _skip_to_last(self, count: int) -> list[str]:
         """Move to just before the last `count` messages that pass; return the names to read."""
-        names = self._store.names(self._place, self._query.stop, _NEWEST)
+        names = self._store.names(self._start(), self._query.stop, _NEWEST)
         first, kept = self._search_back(names, count)
         if first == 0 and len(names) == _NEWEST:
-            names = self._store.names(self._place, self._query.stop)
+            names = self._store.names(self._start(), self._query.stop)
             first, kept = self._search_back(names, count)
         if first:
             self._place = names[first - 1]

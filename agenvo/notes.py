@@ -56,7 +56,7 @@ def _whereabouts(name: str, state: State, registry: Registry) -> tuple[State, st
 
 def _has_it(message: Message, state: State) -> bool:
     """Whether the message is in a turn already, as when a hook was waiting for it."""
-    return message.id <= state.position and all(e.file != message.file for e in state.calls())
+    return message.id <= state.position and all(e.id != message.id for e in state.calls())
 
 
 def _held(call: Message, state: State, registry: Registry) -> str:

@@ -154,6 +154,10 @@ class Room:
         """`listener`, for filters that are checked already."""
         return Listener(self._store, self._warn, query, seconds)
 
+    def ahead(self, after: str | None) -> str:
+        """If a cursor is ahead of the room and of the clock, return a line that says so."""
+        return Listener(self._store, lambda _: None, Query(None, after, all=True)).ahead()
+
     def fetch(self, names: list[str]) -> Iterator[Message]:
         """Yield the messages in these files, except those that have gone or are damaged."""
         return self.listen(Query(None, all=True)).read(names)

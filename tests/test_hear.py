@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -28,7 +29,7 @@ from support import (
 
 from agenvo import Room, ids
 from agenvo.inbox import Inbox
-from agenvo.store.local import folder, watch
+from agenvo.store.local import hints, mounts, watch
 
 
 def hear(room, *options, **rest):
@@ -200,26 +201,26 @@ def test_message_between_looking_and_sleeping_needs_no_poll(room, monkeypatch):
     Room(room).say("b", "mine")
     real = watch.DirectoryWatch.__init__
 
-    def begin(self, path):
+    def begin(*given):
         Room(room).say("a", "in between")
-        real(self, path)
+        real(*given)
 
     monkeypatch.setattr(watch.DirectoryWatch, "__init__", begin)
     assert bodies(Room(room).hear("b", wait=5, stop=lambda: True)) == ["in between"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
 @pytest.mark.parametrize("unseen", [place, lambda room: Room(room).say("a", "placed")])
 def test_event_does_not_carry_a_follower_past_a_message_that_had_none(room, monkeypatch, unseen):
-    if not watch._Inotify.start():
-        pytest.skip("needs inotify")
     monkeypatch.setattr(watch, "POLL_SECONDS", 5)
+    monkeypatch.setattr(mounts, "_kind", lambda _: "virtiofs")
     Room(room).say("b", "mine")
     real, armed = watch._Inotify.read, [True]
 
     def read(self, seconds):
-        if armed and armed.pop():
+        if seconds and armed and armed.pop():
             unseen(room)
-            real(self, 0)  # as if that writer were beyond a mount
+            real(self, 0)  # as if that writer were beyond the mount
             Room(room).say("a", "noticed")
         return real(self, seconds)
 
@@ -227,17 +228,29 @@ def test_event_does_not_carry_a_follower_past_a_message_that_had_none(room, monk
     assert bodies(Room(room).hear("b", follow=True, limit=1)) == ["placed"]
 
 
-def test_follower_wakes_without_listing(room, monkeypatch):
-    if not watch._Inotify.start():
-        pytest.skip("needs inotify")
-    monkeypatch.setattr(watch, "POLL_SECONDS", 5)
+@pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
+def test_follower_on_a_local_disk_lists_no_more_once_it_waits(room, monkeypatch):
+    monkeypatch.setattr(mounts, "_kind", lambda _: "ext4")
     Room(room).say("b", "mine")
+    with Room(room).listener("b", wait=60) as listener:
+        assert not list(listener.poll()) and listener.wait() and not list(listener.poll())
+        monkeypatch.setattr(hints.Lister, "names", lambda *_: pytest.fail("it listed"))
+        for speak in (place, lambda room: lines(agenvo("say", room, "--as", "a", "placed"))):
+            speak(room)
+            assert listener.wait() and bodies(listener.poll()) == ["placed"]
+            assert listener.wait() and not list(listener.poll())
 
-    def speak():
-        lines(agenvo("say", room, "--as", "a", "hi"))
-        monkeypatch.setattr(folder.Folder, "names", lambda _: pytest.fail("it listed"))
 
-    assert bodies(Room(room).hear("b", wait=30, stop=speak)) == ["hi"]
+@pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")
+def test_follower_that_was_stopped_for_more_events_than_the_kernel_keeps_misses_none(room):
+    with Room(room).listener("b", wait=60) as listener:
+        room.mkdir()
+        assert listener.wait() and not list(listener.poll())
+        with open("/proc/sys/fs/inotify/max_queued_events") as file:
+            for _ in range(min(int(file.read()), 50_000) // 2):
+                (room / "noise").touch(), (room / "noise").unlink()
+        place(room, "unannounced")
+        eventually(lambda: listener.wait() and bodies(listener.poll()) == ["unannounced"])
 
 
 def test_follower_waits_for_a_half_written_file(room):

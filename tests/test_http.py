@@ -169,6 +169,7 @@ def test_stream_filters_and_outlives_the_room(served, room):
         shutil.rmtree(room)
         Room(room).say("a", "anew")
         assert next(stream)["body"] == "anew"
+    assert "going back" in eventually(lambda: served.errors).pop()
 
 
 def test_listener_that_falls_off_the_ring_catches_up(room, monkeypatch):

@@ -103,7 +103,7 @@ def _stream(room: Room, query: Query, args: argparse.Namespace) -> bool:
                     report(f"more messages wait; hear again after {printer.last}")
                 if printer.count == query.limit or (printer.count and not args.follow):
                     break
-                if not (inbox.wait(listener, reader_gone) if inbox else listener.wait(reader_gone)):
+                if not listener.wait(reader_gone):
                     break
         except BrokenPipeError:
             if not args.follow:

@@ -31,7 +31,9 @@ class Printer:
         self.count = 0
         self.last = ""
         if inbox:
-            listener.seek(inbox.cursor.look().after)
+            state = inbox.cursor.look()
+            listener.seek(state.after, state.heard_at)
+            inbox.go_back_with(listener)
 
     def print_new(self) -> bool:
         """Print what the listener has now, up to the limit. Return whether more waits."""

@@ -119,6 +119,7 @@ class Inbox:
         if self.cursor.look().new:
             self.open()
         with self.room.listen(Query(None, all=True), seconds) as listener:
+            self.go_back_with(listener)
             while True:
                 try:
                     self._look_for_missing()
@@ -130,27 +131,28 @@ class Inbox:
                     with self as state:
                         if due(state) and act(state):
                             return True
-                if not self.wait(listener, stop):
+                if not listener.wait(stop):
                     return False
 
-    def wait(self, listener: Listener, stop: Callable[[], bool] | None) -> bool:
-        """`listener.wait`, which starts the inbox again if the room was made anew."""
-        before = listener.position
-        going_on = listener.wait(stop)
-        if listener.position < before:
+    def go_back_with(self, listener: Listener) -> None:
+        """When the listener goes back, since the room has lost its place, take the inbox along."""
+
+        def went_back(former: str) -> None:
             with self as state:
-                if state.position <= before:
-                    state.position, state.passed, state.passed_after = "", 0, ""
-        return going_on
+                # Another door may have gone back first, and have heard on from there.
+                if listener.position < state.position <= former and not self.continues(state):
+                    state.position, state.passed, state.passed_after = listener.position, 0, ""
+
+        listener.went_back = went_back
 
     def reminders(self) -> list[Entry]:
         """Return the newest calls that name the speaker, and that it has not answered."""
         from ..views.unanswered import Unanswered
 
         state = self.cursor.look()
-        owed = {entry.file for entry in state.entries if entry.owed}
+        owed = {entry.id for entry in state.entries if entry.owed}
         files = self.room.view(Unanswered).files(self.speaker)
-        heard = [file for file in files if file[:36] <= state.position and file not in owed]
+        heard = [file for file in files if file[:36] <= state.position and file[:36] not in owed]
         return [Entry(file=file, kind=REMINDER) for file in heard[-REMINDERS:]]
 
     def continues(self, former: State) -> bool:
@@ -203,16 +205,21 @@ class Inbox:
     def _collect(self, listener: Listener) -> None:
         """Sort what is new into the state. The room is read without the lock."""
         state = self.cursor.look()
-        listener.seek(start := state.position)
+        listener.seek(start := state.position, state.heard_at)
         wanted = _MOST_CALLS - len(state.calls())
         # Under the brake, the call that will release it may lie behind much small talk.
         braked = state.chatter >= brake.CHATTER_TURNS and all(e.small_talk for e in state.calls())
         for entries in self._batches(listener, _BATCH if braked else wanted):
             with self as state:
-                if state.position < start or state.new:
-                    return  # it was put back meanwhile, so this batch would leave a gap
+                if state.new:
+                    return
+                if state.position < start or listener.position < start:
+                    break  # it was put back meanwhile, so this batch might leave a gap
                 state.add(entry for entry in entries if entry.id > state.position)
                 state.position = max(state.position, start := listener.position)
+        else:
+            return
+        self._collect(listener)
 
     def _batches(self, listener: Listener, calls_wanted: int) -> Iterator[list[Entry]]:
         """Yield entries for new messages, whenever the listener's position should be saved."""

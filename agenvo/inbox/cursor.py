@@ -6,6 +6,7 @@ The lock is on a second file, because every change replaces the first.
 from __future__ import annotations
 
 import os
+import time
 
 from .. import ids
 from ..errors import InputError, StoreError
@@ -70,6 +71,8 @@ class Cursor:
 
     def save(self) -> None:
         """Store the state, if it has changed. Call it inside `with`."""
+        if self._state.position != self._saved.get("position", ""):
+            self._state.heard_at = _if_before(time.time(), self._state.position)
         fields = self._state.dump()
         if fields == self._saved:
             return
@@ -131,8 +134,20 @@ class Cursor:
                 f"the cursor {self.path} belongs to {owner['speaker']!r} in {owner['room']}; "
                 "use one file for each room and speaker (if the room has moved, edit the file)"
             )
+        if not state.heard_at and _if_before(time.time(), state.position):
+            state.heard_at = self._written_at()  # release 1.0.0 or a person wrote the file
         self._latest = data
         return state
+
+    def _written_at(self) -> float:
+        try:
+            return os.path.getmtime(self.path)
+        except OSError:
+            return time.time()
+
+
+def _if_before(moment: float, position: str) -> float:
+    return moment if position and moment < ids.seconds(position) else 0.0
 
 
 def _state_of(saved: dict[str, Any]) -> State:

@@ -95,6 +95,7 @@ class State(Record):
     skipped_history = False
     room_inode = 0  # of the directory that `connect` saw, which may have been empty
     position = ""
+    heard_at = 0.0  # when it was reached, if its id's time was still to come
     entries: list[Entry]
     passed = 0
     passed_after = ""  # the cursor from which to hear those
@@ -145,18 +146,18 @@ class State(Record):
 
     def add(self, entries: Iterable[Entry]) -> None:
         """Take these in, in place of any reminders of the same messages."""
-        known = {entry.file: entry for entry in self.entries}
+        known = {entry.id: entry for entry in self.entries}
         for entry in entries:
-            if entry.file not in known or (entry.owed and not known[entry.file].owed):
-                known[entry.file] = entry
-        self.entries = [known[file] for file in sorted(known)]
+            if entry.id not in known or (entry.owed and not known[entry.id].owed):
+                known[entry.id] = entry
+        self.entries = [known[each] for each in sorted(known)]
         for kind, kept in _KEPT.items():
             alike = [each for each in self.entries if each.kind == kind and each.stage == WAITING]
             self.pass_over(alike[:-kept])
 
     def drop(self, entries: Iterable[Entry]) -> None:
-        files = {entry.file for entry in entries}
-        self.entries = [entry for entry in self.entries if entry.file not in files]
+        dropped = {entry.id for entry in entries}
+        self.entries = [entry for entry in self.entries if entry.id not in dropped]
 
     def pass_over(self, entries: list[Entry]) -> None:
         """Turn these into a count."""
@@ -205,7 +206,7 @@ class State(Record):
         if message.id > self.position:
             return True
         for entry in self.entries:
-            if entry.file == message.file:
+            if entry.id == message.id:
                 return entry.owed and entry.stage != OFFERED
         passed = bool(self.passed) and message.id > self.passed_after
         return passed and not message.calls_on(speaker)

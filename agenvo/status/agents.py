@@ -190,7 +190,9 @@ def _count_calls(room: Room, agents: list[Agent]) -> None:
         return
     counts = {agent: sum(entry.kind == CALL for entry in agent.inbox.entries) for agent in placed}
     first: dict[Agent, str] = {}
-    for message in room.hear(None, placed[0].inbox.position or None, all=True):
+    listener = room.listener(None, all=True)
+    listener.seek(placed[0].inbox.position)
+    for message in listener.poll():
         for agent in placed:
             inbox, name = agent.inbox, agent.connection.speaker
             if message.id <= inbox.position:

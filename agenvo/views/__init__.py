@@ -104,7 +104,7 @@ def fold(
         for message in listener.read(wanted):
             view.add(message)
         # The listener stops before a file that is still being written.
-        held = next((name for name in wanted if name[:36] > listener.position), "~")
+        held = listener.held if listener.held[:36] > listener.position else "~"
         cache.move_past([name for name in batch if name < held])
         if held != "~":
             break
@@ -118,15 +118,17 @@ def _unfolded(store: Store, listener: Listener, cache: Cache, kind: type[View]) 
     """Return the files that the cache lacks, after clearing it if it no longer fits the room."""
     revision = store.revision() if kind.EXACT else ""
     audit = kind.EXACT and not (revision and revision == cache.revision)
-    listed = store.names("" if audit else cache.last[:36])
-    names = [name for name in listed if name > cache.last]
+    last = cache.last[:36]  # by id, since a file system may list a name in another case
+    listed = store.names("" if audit else last)
+    names = [name for name in listed if name[:36] > last]
     folded = listed[: len(listed) - len(names)]
-    fits = _checksum(folded) == cache.checksum if audit else cache.last in folded
+    fits = _checksum(folded) == cache.checksum if audit else bool(folded)
     # A file that was damaged may have been mended. If not, this names it again.
     if cache.last and (not fits or any(listener.read(cache.skipped))):
         cache.clear()
         names = listed if audit else store.names("")
     listener.seek("")
+    listener.held = ""
     cache.revision = revision
     return names
 

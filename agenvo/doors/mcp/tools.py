@@ -176,7 +176,10 @@ class Tools:
             speaker = seat.inbox.speaker
             found = seat.inbox.room.hear(speaker, wait=wait, stop=lambda: call.cancelled, **given)
             text = look_up(found, Frame(speaker, call.page_size), by_tool, limit, offset)
-            call.answer(text or "No message matches.")
+            ahead = not text and seat.inbox.room.ahead(given.get("after"))
+            call.answer(
+                text or (f"No message matches: {ahead}." if ahead else "No message matches.")
+            )
             return
         if gone := seat.inbox.missing_room():
             raise StoreError(f"{gone}. Tell your user")

@@ -32,7 +32,7 @@ class Hub:
         self._bytes = 0
         self._trouble = ""
         self._newest = ""
-        self._remade_at = -1  # the number of the first message of a room that was made anew
+        self._went_back = -1, ""  # the number and id of a message that was below the one before
         self.seen = 0
         # More than one, so as not to start beyond a file that is still being written.
         for message in room.hear(None, all=True, last=20):
@@ -65,7 +65,7 @@ class Hub:
     def _add(self, message: Message) -> None:
         with self._changed:
             if message.id < self._newest:
-                self._remade_at = self.seen
+                self._went_back = self.seen, message.id
             self._ring.append(message)
             self._bytes += len(message.line)
             while len(self._ring) > 1 and (
@@ -76,12 +76,18 @@ class Hub:
             self.seen += 1
             self._changed.notify_all()
 
-    def listen(self, query: Query, deadline: float) -> Iterator[list[Message]]:
+    def listen(self, query: Query, deadline: float, ahead: bool = False) -> Iterator[list[Message]]:
         """Yield batches of messages. An empty one means that all so far have been given, and
-        comes at least once a second. Nothing more is looked for after the deadline."""
+        comes at least once a second. Nothing more is looked for after the deadline.
+
+        If the query starts `ahead` of the room, all that comes from now on is given.
+        """
         while True:
             with self._changed:
                 number, position = self.seen, max(query.start, past(self._newest))
+                if ahead:
+                    query, ahead = copy.copy(query), False
+                    query.start = position = past(self._newest)
             for batch in self._stored(query):
                 position = max(position, past(batch[-1].id))
                 yield batch
@@ -93,8 +99,8 @@ class Hub:
                 with self._changed:
                     if number == self.seen:
                         self._changed.wait(min(left, 1))
-                    if number <= self._remade_at:
-                        position = ""
+                    if number <= self._went_back[0]:
+                        position = min(position, self._went_back[1])
                     if self.seen - number > len(self._ring):
                         break
                     fresh = list(islice(reversed(self._ring), self.seen - number))[::-1]

@@ -112,17 +112,18 @@ class Routes:
     def _hear(self, exchange: Exchange, text: str) -> None:
         filters = _filters(text)
         wait = check_seconds(filters.pop("wait", 0), "wait")
-        for batch in self._batches(Query(**filters), wait):
+        query, note = Query(**filters), self._note(filters)
+        for batch in self._batches(query, wait, bool(note)):
             if batch:
                 if not exchange.responded:
-                    exchange.respond(200, _LINES, None)
+                    exchange.respond(200, _LINES, None, note)
                 exchange.send(b"".join([message.line + b"\n" for message in batch]))
             elif exchange.responded or (wait and exchange.gone()):
                 break
         if exchange.responded:
             exchange.send(b"")
         else:
-            exchange.respond(200, _LINES, b"")
+            exchange.respond(200, _LINES, b"", note)
 
     def _events(self, exchange: Exchange, text: str) -> None:
         filters = _filters(text)
@@ -131,14 +132,14 @@ class Routes:
         if resume := exchange.headers.get("Last-Event-ID"):
             filters.update(after=resume, last=None)
         filters.setdefault("all", filters["speaker"] is None)
-        query = Query(**filters)
+        query, note = Query(**filters), self._note(filters)
         self.metrics.add("streams")
         try:
             wrote = 0.0
-            for batch in self._batches(query, float("inf")):
+            for batch in self._batches(query, float("inf"), bool(note)):
                 if not exchange.responded:
                     room = quote(self._room.name, "/:", errors="replace")
-                    headers = {"X-Agenvo-Room": room, "X-Accel-Buffering": "no"}
+                    headers = {"X-Agenvo-Room": room, "X-Accel-Buffering": "no", **note}
                     exchange.respond(200, "text/event-stream", None, headers)
                 quiet = time.monotonic() - wrote
                 if batch or quiet > HEARTBEAT_SECONDS:
@@ -151,9 +152,13 @@ class Routes:
         finally:
             self.metrics.add("streams", -1)
 
-    def _batches(self, query: Query, wait: float) -> Iterator[list[Message]]:
+    def _note(self, filters: dict[str, Any]) -> dict[str, str]:
+        line = self._room.ahead(filters.get("after"))
+        return {"X-Agenvo-Note": line} if line else {}
+
+    def _batches(self, query: Query, wait: float, ahead: bool) -> Iterator[list[Message]]:
         left = query.limit
-        for batch in self._hub.listen(query, time.monotonic() + wait):
+        for batch in self._hub.listen(query, time.monotonic() + wait, ahead):
             batch = batch[:left]
             if batch:
                 self.metrics.add("sent", len(batch))
