@@ -185,7 +185,14 @@ _decode = json.JSONDecoder(parse_constant=_refuse).raw_decode
 
 def compact(value: object) -> bytes:
     """Return `value` as one line of JSON in UTF-8."""
-    return _encode(value).encode()
+    return _unbroken(_encode(value))
+
+
+def _unbroken(text: str) -> bytes:
+    """Encode JSON, escaping the three line breaks that it allows raw in a string."""
+    for character in "\x85\u2028\u2029":
+        text = text.replace(character, f"\\u{ord(character):04x}")
+    return text.encode()
 
 
 def load(data: bytes) -> Any:
@@ -210,6 +217,8 @@ def decode(name: str, data: bytes) -> Message:
             fields, end = _decode(text)
             if end != len(text):
                 raise ValueError("more follows its end")
+            if "\x85" in text or "\u2028" in text or "\u2029" in text:
+                data = _unbroken(text)
         else:
             fields = load(data)
             data = compact(fields)

@@ -21,7 +21,8 @@ def test_alternating_in_one_room(original, anywhere):
         assert not agenvo("say", anywhere, "--as", f"s {number}", "-b", text, **command).returncode
     ours = agenvo("hear", anywhere, "--as", "listener")
     assert bodies(ours) == texts
-    assert hear(original, anywhere, 8).stdout == ours.stdout
+    theirs = hear(original, anywhere, 8).stdout
+    assert theirs.replace("\u2028".encode(), b"\\u2028") == ours.stdout
     assert bodies(hear(original, anywhere, 2, "--after", lines(ours)[5]["id"])) == texts[6:]
 
 

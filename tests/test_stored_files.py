@@ -9,7 +9,8 @@ import tracemalloc
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import agenvo, bodies, everything, lines, place, posix, record
+from support import agenvo, bodies, connect, everything, framed, lines, place, posix, record
+from web import Served
 
 from agenvo import Room, ids
 from agenvo.message import MAX_BYTES, Damaged, decode
@@ -17,6 +18,8 @@ from agenvo.message import MAX_BYTES, Damaged, decode
 ID = "0197d8b2-0a91-7a20-86b2-31ce95b5dd54"
 GOOD = record(ID, "naïve 😀\n")
 PRETTY = json.dumps(json.loads(GOOD), indent=2, ensure_ascii=False)
+# Every character at which str.splitlines breaks; other splitters know only some of them.
+BREAKS = "a\n\v\f\r\x1c\x1d\x1e\x85\u2028\u2029z"
 
 
 @pytest.mark.parametrize(
@@ -76,6 +79,58 @@ def test_mangled_bytes_are_a_message_or_named_as_damaged(at, noise, cut):
         assert str(damage)
     else:
         assert b"\n" not in message.line and json.loads(message.line)["id"] == ID
+
+
+def records(data):
+    return [json.loads(line) for line in data.decode().splitlines()]
+
+
+@given(st.text(st.sampled_from(BREAKS + '\\"u2é😀')), st.booleans(), st.sampled_from([b"", b"\n"]))
+def test_any_stored_text_is_one_line_with_the_same_value(text, ascii, end):
+    data = record(ID, text, text, ascii, **{f"x{text}": [text]}) + end
+    assert records(decode(ID, data).line) == [json.loads(data)]
+
+
+@pytest.mark.parametrize("character", "\x85\u2028\u2029")
+def test_raw_line_break_is_escaped_and_nothing_else_changes(character):
+    data = record(ID, f"\\{character}", ascii=False)[:-1] + b', "n":1e999}'
+    escape = json.dumps(character)[1:-1]
+    assert decode(ID, data).line == data.replace(character.encode(), escape.encode())
+
+
+def test_commands_store_and_print_one_line_for_each_record(room, project):
+    name = "a\x85\u2028\u2029z"
+    place(room, data=record(ID, name, name, ascii=False), message_id=ID)
+    (said,) = records(agenvo("say", room, "--as", name, "--stdin", stdin=BREAKS).stdout)
+    assert records(next(room.glob(said["id"] + "*")).read_bytes()) == [said]
+    assert [m["body"] for m in records(agenvo("hear", room, "--all").stdout)] == [name, BREAKS]
+    assert [row["speaker"] for row in records(agenvo("who", room).stdout)] == [name]
+    connect(project, "claude", room, "--as", name)
+    assert len(records(agenvo("status").stdout)) == 1
+
+
+def test_server_sends_one_line_for_each_record(room):
+    place(room, "a\u2028z", ascii=False)
+    with Served(room) as served:
+        with served.open("/messages", {"speaker": BREAKS, "body": BREAKS}) as response:
+            assert records(response.read())[0]["body"] == BREAKS
+        for path in ("/messages?all=1", "/who"):
+            with served.open(path) as response:
+                assert len(records(response.read())) == 2
+        with served.open("/events?all=1&last=2") as response:
+            events = (line[6:] for line in response if line.startswith(b'data: {"version"'))
+            assert [records(next(events))[0]["body"] for _ in range(2)] == ["a\u2028z", BREAKS]
+
+
+def test_hook_answers_and_audits_in_one_line_for_each_record(room, session, tmp_path):
+    agent = session("claude", "--audit", audit := tmp_path / "audit", speaker="m\u2028e").ready()
+    place(room, "a\u2028z", ascii=False)
+    event = json.dumps(agent.event("tool", tool_input={"text": BREAKS}))
+    (answer,) = records(agenvo(*agent.arguments, stdin=event, env=agent.environment()).stdout)
+    assert framed(answer["hookSpecificOutput"]["additionalContext"])[0]["body"] == "a\u2028z"
+    agent.send("SubagentStop", last_assistant_message=BREAKS)
+    trail = [records(path.read_bytes()) for path in sorted(audit.glob("*.json"))]
+    assert {len(each) for each in trail} == {1} and trail[-1][0]["body"].endswith(BREAKS)
 
 
 @pytest.mark.parametrize("written", [0, 1, 30, len(GOOD) - 1])
