@@ -17,8 +17,8 @@ from typing import Any
 
 from .errors import report
 from .files import replace_file
+from .one_file import package_of
 
-_MAIN = b"from agenvo.cli import main\n\nmain()\n"
 _COMPILE = """
 import marshal, sys
 sources = marshal.loads(sys.stdin.buffer.read()).items()
@@ -31,7 +31,8 @@ _SHIPPED = (".py", ".typed", ".md", ".html", ".css", ".js", ".svg")
 
 def build() -> bytes:
     """Return the archive. The same sources and Python version give the same bytes."""
-    files = {"__main__.py": _MAIN, **dict(_walk(resources.files("agenvo"), "agenvo"))}
+    files = dict(_walk(resources.files("agenvo"), "agenvo"))
+    files["__main__.py"] = files["agenvo/one_file.py"]
     files.update(_bytecode({name: files[name] for name in sorted(files) if name.endswith(".py")}))
     buffer = io.BytesIO()
     buffer.write(b"#!/usr/bin/env python3\n")
@@ -55,7 +56,23 @@ def _walk(folder: Any, path: str) -> Iterator[tuple[str, bytes]]:
 
 
 def _bytecode(sources: dict[str, bytes]) -> dict[str, bytes]:
-    """Return unchecked hash-based .pyc files (PEP 552); other Pythons fall back on the source."""
+    """Return `__main__.pyc`, and the entries that it imports the package from."""
+    codes, magic = _compile(sources), importlib.util.MAGIC_NUMBER
+    # An unchecked hash-based .pyc (PEP 552); other Pythons fall back on the source.
+    header = magic + b"\1\0\0\0" + importlib.util.source_hash(sources["__main__.py"])
+    entries = {"__main__.pyc": header + codes.pop("__main__.py")}
+    packages: dict[str, dict[str, object]] = {}
+    for file, code in codes.items():
+        name = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        packages.setdefault(package_of(name), {})[name] = file, magic, code
+        if file.endswith("/__init__.py"):
+            packages.setdefault(name, {})
+    for package, modules in packages.items():
+        entries[f"bytecode/{package}"] = marshal.dumps(modules, 2)  # which every Python reads
+    return entries
+
+
+def _compile(sources: dict[str, bytes]) -> dict[str, bytes]:
     # In a fresh interpreter, since marshal's output depends on which strings are interned.
     compiled = subprocess.run(
         [sys.executable, "-S", "-c", _COMPILE],
@@ -65,11 +82,7 @@ def _bytecode(sources: dict[str, bytes]) -> dict[str, bytes]:
         | {"PYTHONHASHSEED": "0"},
         check=True,
     )
-    header = importlib.util.MAGIC_NUMBER + b"\1\0\0\0"
-    return {
-        name + "c": header + importlib.util.source_hash(source) + code
-        for (name, source), code in zip(sources.items(), marshal.loads(compiled.stdout))
-    }
+    return dict(zip(sources, marshal.loads(compiled.stdout)))
 
 
 def main() -> int:

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zipapp
 import zipfile
 from pathlib import Path
 
@@ -86,6 +87,22 @@ def test_one_file_starts_from_bytecode(one_file, tmp_path):
             tmp_path / "b.pyz", "say", tmp_path / "r", "--as", "a", "hi", command=[sys.executable]
         )
     )
+
+
+def test_one_file_is_a_library_and_rebuilds_itself(one_file, tmp_path):
+    again = bundle(tmp_path / "again", cwd=tmp_path, PYTHONPATH=str(one_file))
+    assert again.read_bytes() == one_file.read_bytes()
+    show = "import agenvo; print(agenvo.__file__)"
+    found = run(sys.executable, "-c", show, cwd=tmp_path, env={**OUTSIDE, "PYTHONPATH": str(again)})
+    assert Path(found.stdout.decode().strip()).is_relative_to(again)
+
+
+def test_one_file_runs_under_another_first_line_and_unpacked(one_file, tmp_path):
+    zipapp.create_archive(one_file, tmp_path / "moved.pyz", "/some/where/else/bin/python3 -I")
+    shutil.unpack_archive(one_file, tmp_path / "unpacked", "zip")
+    for copy in ("moved.pyz", "unpacked"):
+        done = agenvo("skill", command=[sys.executable, "-I", "-S", tmp_path / copy])
+        assert done.out == agenvo("skill").out
 
 
 def test_one_file_is_reproducible(one_file, tmp_path):
