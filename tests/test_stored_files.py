@@ -2,18 +2,21 @@
 
 import json
 import os
+import random
 import socket
 import sys
+import time
 import tracemalloc
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import agenvo, bodies, connect, everything, framed, lines, place, posix, record
+from support import agenvo, bodies, connect, everything, fill, framed, lines, place, posix, record
 from web import Served
 
 from agenvo import Room, ids
 from agenvo.message import MAX_BYTES, Damaged, decode
+from agenvo.store import open_store
 
 ID = "0197d8b2-0a91-7a20-86b2-31ce95b5dd54"
 GOOD = record(ID, "naïve 😀\n")
@@ -145,6 +148,32 @@ def test_nothing_is_delivered_past_a_file_that_is_being_written(room, written, o
     assert bodies(done) == ["before"] and path.name in done.err
     path.write_bytes(GOOD)
     assert everything(room)[1] == "naïve 😀\n"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_reading_many_files_gives_what_each_holds(room, seed):
+    chance, held = random.Random(seed), {}
+    for _ in range(300):
+        size = chance.choice([0, 1, 200, 200, 200, 16383, 16384, 16385, 40_000])
+        data = b"}" * size + chance.choice([b"", b"", b"\n"])
+        path = place(room, data=data)
+        held[path.name] = data
+        if chance.random() < 0.1:
+            path.unlink()
+            held[path.name] = None
+    assert list(open_store(str(room)).read(list(held))) == list(held.values())
+
+
+def test_slow_listener_gets_files_as_they_are_now(room):
+    fill(room, 50)
+    deleted = place(room, "deleted")
+    path = place(room, data=b'{"body":"half of it, up to a }')
+    heard = Room(room, warn=pytest.fail).hear("b")
+    assert [next(heard).body for _ in range(50)][-1] == "old 49"
+    deleted.unlink()
+    place(room, "whole", path.name[:36], age=60)
+    time.sleep(0.1)
+    assert bodies(heard) == ["whole"]
 
 
 def test_fresh_garbage_and_a_future_date_hold_nothing_back(room):

@@ -38,13 +38,14 @@ class Printer:
     def print_new(self) -> bool:
         """Print what the listener has now, up to the limit. Return whether more waits."""
         began, size, limit = self._listener.position, 0, self._query.limit
+        render = self._render
         try:
             for message in self._listener.poll():
-                if self.count + len(self._batch) == limit:
+                if limit and self.count + len(self._batch) == limit:
                     self._flush()
                     if self.count == limit:
                         return True
-                self._batch.append((message, data := self._render(message)))
+                self._batch.append((message, data := render(message)))
                 size += len(data)
                 if size >= _BATCH_BYTES:
                     self._flush()

@@ -23,6 +23,27 @@ if TYPE_CHECKING:
     from .. import Watch
 
 _FIRST_READ = 16384
+_MOST_AHEAD = 64
+# What was read ahead is dropped after this long: a half-written file may be whole by then.
+_FRESH_SECONDS = 0.05
+
+
+def _read_small(room: Folder, names: list[str]) -> list[bytes]:
+    """Read each usual small file in three system calls. Give b"" for any that needs care."""
+    if (folder := room.fd) is None:
+        return [b""] * len(names)
+    found = []
+    for name in names:
+        try:
+            fd = os.open(name, READ, dir_fd=folder)
+            try:
+                data = os.pread(fd, _FIRST_READ, 0)  # fails on all that is not a file
+            finally:
+                os.close(fd)
+        except OSError:
+            data = b""
+        found.append(data if len(data) < _FIRST_READ and data[-1:] == b"}" else b"")
+    return found
 
 
 class LocalStore:
@@ -109,22 +130,17 @@ class LocalStore:
         except OSError as error:
             raise self._failure("hear", error) from None
         with room:
-            folder = room.fd
-            for name in names:
-                # Three system calls for the usual small file. pread fails on all that is not
-                # one, and whatever is unusual is read again with care.
-                data = b""
-                if folder is not None:
-                    try:
-                        fd = os.open(name, READ, dir_fd=folder)
-                        try:
-                            data = os.pread(fd, _FIRST_READ, 0)
-                        finally:
-                            os.close(fd)
-                    except OSError:
-                        pass
-                whole = len(data) < _FIRST_READ and data.endswith(b"}")
-                yield data if whole else self._read_with_care(room, name)
+            # Reading and decoding take a tenth less in runs than in turn, so we read ahead.
+            at, ahead = 0, 1
+            while at < len(names):
+                expires = time.monotonic() + _FRESH_SECONDS
+                for data in _read_small(room, names[at : at + ahead]):
+                    yield data or self._read_with_care(room, names[at])
+                    at += 1
+                    if time.monotonic() > expires:
+                        ahead = 0
+                        break
+                ahead = min(ahead + 1, _MOST_AHEAD)
 
     def _read_with_care(self, room: Folder, name: str) -> bytes | Damaged | None:
         try:
