@@ -1,10 +1,13 @@
 """One command at a time."""
 
+from pathlib import Path
+
 from timing import NATIVE, ONE_FILE, OURS, PIPX, WORK, command, memory_of, race, room_of, row
 
 from agenvo import Room
 
 LARGE = 100_000
+BARE = WORK / "venv/bin/python", Path(__file__).with_name("bare.py")
 
 
 def startup():
@@ -47,6 +50,11 @@ def large():
     ours, native = race(*jobs, rounds=5)
     assert jobs[0].output == jobs[1].output
     row("`hear` of 100,000", ours, "native", native)
+    loops = [command(*BARE, loop, path, expect=LARGE) for loop in ("obvious", "tightest")]
+    ours, obvious, tightest = race(jobs[0], *loops, rounds=11)
+    assert {loop.output for loop in loops} == {jobs[0].output}
+    row("`hear` of 100,000", ours, "a bare loop with `open`", obvious, True)
+    row("`hear` of 100,000", ours, "a bare loop with `os.open`", tightest, True)
     row("its peak memory", memory_of(OURS, *hear), f"native {memory_of(NATIVE, *hear)}")
     few = [command(program, *hear, "--after", said[-6], expect=5) for program in (OURS, NATIVE)]
     last = command(OURS, *hear, "--last", 20, expect=20)

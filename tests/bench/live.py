@@ -71,6 +71,28 @@ def waking():
         row(f"{name}: idle follower", f"{idle:.2%} of a core")
 
 
+def cost_of_following(path, count):
+    """Return a follower's CPU time for each message, with its idling in between."""
+    room = Room(path)
+    with Running("hear", path, "--as", "follower", "--last", 1, "--follow", command=[OURS]) as ours:
+
+        def converse(count):
+            for _ in range(count):
+                said = room.say("me", "hi")
+                assert ours.json()["id"] == said.id
+                time.sleep(0.15)  # longer than the follower sleeps
+            return cpu_seconds(ours.process.pid)
+
+        ours.line()
+        settled = converse(10)
+        return (converse(count) - settled) / count
+
+
+def following():
+    small, large = (cost_of_following(room_of(size, "-busy")[0], 100) for size in (100, 100_000))
+    row("a follower's CPU for each message, room of 100,000", large, "room of 100:", small, True)
+
+
 def writers():
     for count in (1, 8, 32):
         path, each = WORK / f"crowd{count}", 9600 // count

@@ -16,6 +16,7 @@ SECTIONS = {
     "options": commands.options,
     "library": live.library,
     "waking": live.waking,
+    "following": live.following,
     "writers": live.writers,
     "doors": doors.doors,
     "connections": connections.connections,
