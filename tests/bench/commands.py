@@ -27,6 +27,8 @@ def startup():
     jobs = [command(p, "say", WORK / "big", "--as", "a", "-f", big, expect=1) for p in (OURS, PIPX)]
     ours, pipx = race(*jobs, rounds=4)
     row("`say` of 10 MB", ours, "pipx", pipx)
+    for repeated in sorted((WORK / "big").glob("*.json"))[10:]:
+        repeated.unlink()  # the original's say is run again when it prints nothing
     jobs = [command(p, "hear", WORK / "big", "--as", "b", expect=10) for p in (OURS, PIPX)]
     ours, pipx = race(*jobs, rounds=5)
     row("`hear` of ten such", ours, "pipx", pipx)
