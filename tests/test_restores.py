@@ -9,7 +9,7 @@ from sessions import delivered
 from support import Running, actor, agenvo, bodies, fill, id_at, lines, place, posix
 from web import Served, events
 
-from agenvo import Room
+from agenvo import Room, bearings
 from agenvo.inbox import Inbox
 from agenvo.store.local import hints
 
@@ -100,19 +100,19 @@ def test_follower_hears_only_what_is_new_after_a_restore(room, restore, ahead, l
             assert drain(listener) == [body]
 
 
-@posix
-def test_follower_repeats_nothing_of_a_copy_that_arrives_file_by_file(room):
+def test_follower_repeats_nothing_of_a_copy_that_arrives_file_by_file(room, monkeypatch):
+    monkeypatch.setattr(bearings, "_COPYING_SECONDS", 60)
     backup = backed_up(room, 0)
-    for number in range(300):
-        place(backup, "older than the follower knows", id_at(-1000 - number))
-    with Running("hear", room, "--as", "b", "--follow") as follower:
-        assert [follower.json()["body"] for _ in range(4)][-1] == "lost"
+    place(backup, "older than the follower knows", id_at(-1000))
+    with Room(room).listener("b", wait=60) as listener:
+        assert drain(listener)[-1] == "lost"
         shutil.rmtree(room)
         room.mkdir()
         for path in sorted(backup.glob("*.json")):
             shutil.copyfile(path, room / path.name)
+            assert drain(listener) == []
         Room(room).say("a", "new")
-        assert follower.json()["body"] == "new"
+        assert drain(listener) == ["new"]
 
 
 @pytest.mark.parametrize("ahead", [0, YEAR_2100], ids=["now", "2100"])
