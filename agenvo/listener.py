@@ -42,10 +42,11 @@ class Listener:
         self._foreseen: list[str] | None = None  # the names that come next, if the watch knows
         self._given = not query.stop  # the position is still the caller's
         self._in_outage = False
-        self._since = time.time()  # up to then, all below the position had been heard
+        self.heard_at = time.time()  # up to then, all below the position had been heard
         self._known: list[str] = []  # some names by which to know a copy of the room
-        self._remade = False
-        self._unsure = False  # the watch has asked for a listing
+        self._disturbed = False  # the watch said so, and nothing has been heard since
+        self._unsure = False  # whether to see that the room still has the position
+        self._doubted = ""
         self.held = ""  # the latest file that was still being written
         self.skipped: Callable[[str], None] = lambda name: None
         self.went_back: Callable[[str], None] = lambda former: None
@@ -62,7 +63,8 @@ class Listener:
         """Go on after the message with this id. `heard_at` matters if the id's time is later."""
         if position != self.position:
             self._place, self._foreseen = past(position), None
-            self._since, self._given = heard_at or time.time(), False
+            self.heard_at, self._given = heard_at or time.time(), False
+            self._unsure = True
 
     def poll(self) -> Iterator[Message]:
         """Yield what the room holds now after the position, and passes the filters."""
@@ -95,10 +97,12 @@ class Listener:
             return False
         # The first time is only for another look, at what came before the watch began.
         self._foreseen = self._watch.wait(self._start(), 0 if first else self._deadline)
-        self._remade = self._watch.remade() or self._remade
+        if first or self._foreseen is None:
+            self._unsure = True
+        if self._watch.disturbed():
+            self._unsure = self._disturbed = True
         if time.monotonic() >= self._deadline:
             self._foreseen = None
-        self._unsure = self._unsure or self._foreseen is None
         return True
 
     def close(self) -> None:
@@ -138,8 +142,8 @@ class Listener:
         if not position or ids.seconds(position) <= time.time() or self._store.names(position):
             return ""
         return (
-            f"the cursor {position} is ahead of the room and of this clock, so messages below it "
-            "go unheard; hear again without it"
+            f"the cursor {position} is ahead of the room and of this clock, so new messages may "
+            "sort below it, unheard; if the room was restored or made anew, hear again without it"
         )
 
     def _start(self) -> str:
@@ -153,9 +157,10 @@ class Listener:
             self._warn(line)
         self._given = False
         if names is None or self._unsure:
+            before = self._place
             if not self._keep_bearings():
                 return []
-            self._unsure, names = False, None
+            self._unsure, names = False, names if self._place == before else None
         if self._last is not None:
             names = self._skip_to_last(self._last)
             self._last = None
@@ -164,33 +169,33 @@ class Listener:
         elif self._query.stop:
             names = [name for name in names if name < self._query.stop]
         if names:
-            self._since, self._remade = time.time(), False
+            self.heard_at, self._disturbed = time.time(), False
             self._known = self._known[-_KNOWN:] + names[-_KNOWN:]
         return names
 
     def _keep_bearings(self) -> bool:
         """Go back if new messages lie below the position. Return False if that is not clear yet."""
         position, now = self.position, time.time()
-        ahead = bool(position) and ids.seconds(position) > self._since
-        if self._query.stop or not position or not (ahead or self._remade):
+        ahead = bool(position) and ids.seconds(position) > self.heard_at
+        if self._query.stop or not position or not (ahead or self._disturbed):
             return True
         onward = self._store.names(position)
         if onward and onward[0].startswith(position):
-            self._since, self._remade = now, False
+            self.heard_at, self._disturbed = now, False
             return True
-        from .bearings import way_back
+        from .bearings import Bearings
 
-        former = [position, *self._known] if self._remade else []
-        place = way_back(self._store, position, self._since, former)
-        if place is None:
-            return False
-        if place != position:
-            self._place, self._since, self._remade = past(place), now, False
-            self._warn(
-                f"{self._store.name} has lost the last message heard; going back for new ones"
-            )
+        former = [position, *self._known] if self._disturbed else []
+        found = Bearings(self._store, position, self.heard_at, former)
+        lost = f"{self._store.name} has lost the last message heard"
+        if found.doubtful and self._doubted != position:
+            self._doubted = position
+            self._warn(f"{lost}, {position}; files below it that look restored are passed over")
+        if found.position != position:
+            self._place, self.heard_at, self._disturbed = past(found.position), now, False
+            self._warn(f"{lost}; going back for new ones")
             self.went_back(position)
-        return True
+        return not found.too_soon
 
     def _open(self, names: list[str]) -> Iterator[tuple[str, Message | Damaged | None]]:
         for name, data in zip(names, self._store.read(names)):

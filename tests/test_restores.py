@@ -2,15 +2,34 @@
 
 import json
 import shutil
+import signal
+import subprocess
+import threading
 import time
+from contextlib import closing
 
 import pytest
 from sessions import delivered
-from support import Running, actor, agenvo, bodies, fill, id_at, lines, place, posix
+from support import (
+    COMMAND,
+    Running,
+    actor,
+    agenvo,
+    bodies,
+    eventually,
+    fill,
+    id_at,
+    lines,
+    place,
+    posix,
+)
 from web import Served, events
 
 from agenvo import Room, bearings
+from agenvo.doors.web.hub import Hub
 from agenvo.inbox import Inbox
+from agenvo.listener import Listener
+from agenvo.query import Query
 from agenvo.store.local import hints
 
 YEAR_2100 = 4_102_444_800 - time.time()
@@ -160,13 +179,86 @@ def test_cursor_file_of_release_1_that_is_ahead_hears_on(room, tmp_path):
     assert bodies(agenvo("hear", room, "--as", "b", "--cursor", tmp_path / "cursor")) == ["new"]
 
 
-def test_deleting_the_last_message_of_a_clock_that_is_a_little_fast_repeats_nothing(room, tmp_path):
+@pytest.mark.parametrize("skew", [1, 600])
+def test_deleting_the_last_message_of_a_fast_clock_repeats_nothing(room, tmp_path, skew):
     for body in ("one", "two"):
-        lines(agenvo("say", room, "--as", "a", body, command=actor(skew=600)))
+        lines(agenvo("say", room, "--as", "a", body, command=actor(skew=skew)))
     time.sleep(0.02)
     hear = "hear", room, "--as", "b", "--cursor", tmp_path / "cursor"
     next(room.glob(lines(agenvo(*hear))[-1]["id"] + "*")).unlink()
+    time.sleep(skew == 1)
     assert bodies(agenvo(*hear)) == []
+
+
+def test_message_of_a_slow_clock_below_a_lost_cursor_is_noted(room, tmp_path):
+    place(room, "ahead", id_at(YEAR_2100))
+    hear = "hear", room, "--as", "b", "--cursor", tmp_path / "cursor"
+    lines(agenvo(*hear))
+    make_anew(None, room)
+    lines(agenvo("say", room, "--as", "a", "slow", command=actor(skew=-60)))
+    assert "are passed over" in agenvo(*hear).err
+
+
+@posix
+def test_follower_whose_shared_cursor_went_ahead_without_it_hears_on(room, tmp_path):
+    hear = "hear", room, "--as", "b", "--cursor", tmp_path / "cursor"
+    said = Room(room).say("a", "first")
+    with Running(*hear, "--follow") as follower:
+        eventually(lambda: hear[-1].exists() and said.id in hear[-1].read_text())
+        time.sleep(0.2)  # so that it holds no lock
+        follower.process.send_signal(signal.SIGSTOP)
+        ahead = place(room, "ahead", id_at(YEAR_2100))
+        assert bodies(agenvo(*hear)) == ["ahead"]
+        ahead.unlink()
+        follower.process.send_signal(signal.SIGCONT)
+        Room(room).say("a", "new")
+        assert [follower.json()["body"] for _ in range(2)] == ["first", "new"]
+
+
+def test_what_is_said_while_a_slow_reader_takes_the_last_message_is_heard(room, tmp_path):
+    place(room, "x" * 500_000, id_at(YEAR_2100))
+    hear = "hear", room, "--as", "b", "--cursor", tmp_path / "cursor"
+    with subprocess.Popen([*COMMAND, *hear], stdout=subprocess.PIPE) as slow:
+        slow.stdout.read(1)
+        make_anew(None, room)
+        Room(room).say("a", "meanwhile")
+        slow.stdout.read()
+    assert bodies(agenvo(*hear)) == ["meanwhile"]
+
+
+def test_message_below_the_position_is_heard_though_it_came_before_the_watch(room):
+    place(room, "ahead", id_at(YEAR_2100))
+    with Room(room).listener("b", wait=60) as listener:
+        assert bodies(listener.poll()) == ["ahead"]
+        make_anew(None, room)
+        Room(room).say("a", "new")
+        assert drain(listener) == ["new"]
+
+
+def test_follower_repeats_nothing_of_a_slow_copy_of_a_much_older_backup(room, monkeypatch):
+    monkeypatch.setattr(bearings, "_COPYING_SECONDS", 0)
+    fill(room, 30)
+    backup = shutil.copytree(room, room.with_name("backup"))
+    fill(room, 300)
+    with Room(room).listener("b", wait=60) as listener:
+        assert len(drain(listener)) == 330
+        copy_back_with_new_times(backup, room)
+        assert drain(listener) == []
+
+
+def test_stream_that_opens_before_the_server_has_gone_back_has_each_message_once(room, monkeypatch):
+    place(room, "ahead", id_at(YEAR_2100))
+    may_look, real = threading.Event(), Listener.wait
+    monkeypatch.setattr(Listener, "wait", lambda it: may_look.wait() and real(it))
+    with closing(Hub(Room(room))) as hub:
+        time.sleep(0.1)
+        make_anew(None, room)
+        Room(room).say("a", "one")
+        batches = filter(None, hub.listen(Query("b"), time.monotonic() + 20))
+        assert bodies(next(batches)) == ["one"]
+        may_look.set()
+        Room(room).say("a", "two")
+        assert bodies(next(batches)) == ["two"]
 
 
 @posix

@@ -31,12 +31,13 @@ class Printer:
         self.count = 0
         self.last = ""
         if inbox:
-            state = inbox.cursor.look()
-            listener.seek(state.after, state.heard_at)
             inbox.go_back_with(listener)
 
     def print_new(self) -> bool:
         """Print what the listener has now, up to the limit. Return whether more waits."""
+        # The cursor may be another listener's too.
+        if self._inbox and (state := self._inbox.cursor.look()).after > self._listener.position:
+            self._listener.seek(state.after, state.heard_at)
         began, size, limit = self._listener.position, 0, self._query.limit
         render = self._render
         try:
@@ -56,7 +57,7 @@ class Printer:
         if self._inbox and not self._query.picks and self._listener.position > began:
             with self._inbox as state:
                 if state.after >= began:
-                    state.settle(self._listener.position)
+                    state.settle(self._listener.position, self._listener.heard_at)
         return False
 
     def _flush(self) -> None:
@@ -69,7 +70,7 @@ class Printer:
                     self._write(owed)
                 finally:
                     if self.count > before:
-                        state.settle(self.last)
+                        state.settle(self.last, self._listener.heard_at)
                         self._inbox.cursor.save()
         else:
             self._write(batch)

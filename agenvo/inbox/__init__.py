@@ -141,7 +141,8 @@ class Inbox:
             with self as state:
                 # Another door may have gone back first, and have heard on from there.
                 if listener.position < state.position <= former and not self.continues(state):
-                    state.position, state.passed, state.passed_after = listener.position, 0, ""
+                    state.position, state.heard_at = listener.position, listener.heard_at
+                    state.passed, state.passed_after = 0, ""
 
         listener.went_back = went_back
 
@@ -216,7 +217,8 @@ class Inbox:
                 if state.position < start or listener.position < start:
                     break  # it was put back meanwhile, so this batch might leave a gap
                 state.add(entry for entry in entries if entry.id > state.position)
-                state.position = max(state.position, start := listener.position)
+                if (start := listener.position) > state.position:
+                    state.position, state.heard_at = start, listener.heard_at
         else:
             return
         self._collect(listener)

@@ -71,8 +71,8 @@ class Cursor:
 
     def save(self) -> None:
         """Store the state, if it has changed. Call it inside `with`."""
-        if self._state.position != self._saved.get("position", ""):
-            self._state.heard_at = _if_before(time.time(), self._state.position)
+        heard_at = self._state.heard_at or time.time()
+        self._state.heard_at = _if_before(heard_at, self._state.position)
         fields = self._state.dump()
         if fields == self._saved:
             return

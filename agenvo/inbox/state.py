@@ -137,7 +137,7 @@ class State(Record):
     def start_as(self, other: State) -> None:
         """Take over another state's place in the room, and what it is owed."""
         self.new, self.skipped_history = False, other.skipped_history and not other.lent_at
-        self.position, self.entries = other.position, other.entries
+        self.position, self.heard_at, self.entries = other.position, other.heard_at, other.entries
         self.passed, self.passed_after = other.passed, other.passed_after
 
     def calls(self) -> list[Entry]:
@@ -211,11 +211,11 @@ class State(Record):
         passed = bool(self.passed) and message.id > self.passed_after
         return passed and not message.calls_on(speaker)
 
-    def settle(self, through: str) -> None:
-        """A plain listener has had all that was owed up to this id."""
+    def settle(self, through: str, heard_at: float) -> None:
+        """A plain listener has had all that was owed up to this id, as of that time."""
         self.drop(e for e in self.entries if e.owed and e.id <= through and e.stage != OFFERED)
         if through >= self.position:
-            self.position, self.passed = through, 0
+            self.position, self.heard_at, self.passed = through, heard_at, 0
             self.new = self.skipped_history = False
         self.passed_after = max(self.passed_after, through) if self.passed else ""
 

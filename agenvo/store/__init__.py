@@ -19,8 +19,9 @@ if TYPE_CHECKING:
             """Sleep for at most 0.1 s. Return the names that are known to come right after
             `position`, which may be none, or None when it is time to list the room."""
 
-        def remade(self) -> bool:
-            """Whether another room has taken this one's place since the last call."""
+        def disturbed(self) -> bool:
+            """Whether, since the last call, another room has taken this one's place, or a
+            message has come below the position."""
 
         def close(self) -> None: ...
 
@@ -47,7 +48,7 @@ if TYPE_CHECKING:
             Raise StoreError at the first that can't be read."""
 
         def age(self, name: str) -> float:
-            """Seconds since the file was last written to."""
+            """Seconds, at the least, since the file was last written to."""
 
         def revision(self) -> str:
             """Text that changes when older messages may have been added or deleted; '' if

@@ -21,7 +21,7 @@ from agenvo.inbox import Inbox
 def caught_up(count, speaker):
     path, said = room_of(count)
     with Inbox(Room(path), speaker) as state:
-        state.settle(said[-1])
+        state.settle(said[-1], 0)
     return path, said[-1]
 
 

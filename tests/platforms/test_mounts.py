@@ -131,6 +131,21 @@ def test_sshfs_follower_is_woken_before_the_cache_expires(mounts):
         assert follower.json()["body"] == "second"
 
 
+@pytest.mark.parametrize("why", ["ahead", "deleted"])
+def test_idle_sshfs_follower_leaves_the_room_alone(mounts, why):
+    host = mounts.host / "room"
+    Room(host).say("a", "first")
+    lines(agenvo("say", host, "--as", "a", "last", command=actor(skew=600 * (why == "ahead"))))
+    if why == "deleted":
+        max(host.glob("*.json")).unlink()
+    with Running("hear", mounts.sshfs() / "room", "--as", "b", "--follow") as follower:
+        follower.json()
+        time.sleep(1)
+        before = host.stat().st_mtime_ns
+        time.sleep(0.5)
+        assert host.stat().st_mtime_ns == before
+
+
 def test_sshfs_writer_sees_past_its_cache_when_the_token_is_lost(mounts):
     host, far = mounts.host / "room", mounts.sshfs() / "room"
     Room(far).say("a", "one")

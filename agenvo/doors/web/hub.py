@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ...errors import AgenvoError, StoreError, report
+from ...listener import FOR_EVER
 from ...message import Message
 from ...query import Query, past
 from ...room import Room
@@ -46,21 +47,18 @@ class Hub:
         self._watcher.join(1)
 
     def _watch(self) -> None:
-        def idle() -> bool:
-            self._trouble = ""
-            return self._closed.is_set()
-
-        while not self._closed.is_set():
-            try:
-                for message in self._room.hear(
-                    None, self._newest, all=True, follow=True, stop=idle
-                ):
-                    self._add(message)
-            except AgenvoError as error:
-                if str(error) != self._trouble:
-                    report(str(error))
-                self._trouble = str(error)
-                self._closed.wait(0.5)
+        with self._room.listen(Query(None, self._newest, all=True), FOR_EVER) as listener:
+            while not self._closed.is_set():
+                try:
+                    for message in listener.poll():
+                        self._add(message)
+                    self._trouble = ""
+                    listener.wait()
+                except AgenvoError as error:
+                    if str(error) != self._trouble:
+                        report(str(error))
+                    self._trouble = str(error)
+                    self._closed.wait(0.5)
 
     def _add(self, message: Message) -> None:
         with self._changed:
@@ -88,9 +86,12 @@ class Hub:
                 if ahead:
                     query, ahead = copy.copy(query), False
                     query.start = position = past(self._newest)
+            given: deque[str] = deque(maxlen=RING_MESSAGES)
             for batch in self._stored(query):
+                given.extend(message.id for message in batch)
                 position = max(position, past(batch[-1].id))
                 yield batch
+            stored = set(given)  # the ring may bring them again, if it goes back
             while True:
                 yield []
                 left = deadline - time.monotonic()
@@ -108,7 +109,9 @@ class Hub:
                 batch = [
                     message
                     for message in fresh
-                    if position <= message.id < (query.stop or "~") and query.passes(message)
+                    if position <= message.id < (query.stop or "~")
+                    and message.id not in stored
+                    and query.passes(message)
                 ]
                 if fresh:
                     position = max(position, past(fresh[-1].id))

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
     from ...message import Draft, Message
     from .. import Watch
+    from .cached import CachedLister
 
 _FIRST_READ = 16384
 _MOST_AHEAD = 64
@@ -54,7 +55,9 @@ class LocalStore:
         except OSError:
             raise StoreError("the current directory is gone; give the room's full path") from None
         self._lister = Lister(traceless)
-        self._cached: dict[int, bool] = {}  # by device
+        self._traceless = traceless
+        self._past_cache: CachedLister | None = None
+        self._mount = (0, 0), False  # the directory last opened, and whether it is `cached`
 
     def identity(self) -> str:
         return os.path.realpath(self.name)
@@ -98,10 +101,11 @@ class LocalStore:
     def names(self, start: str, stop: str = "", newest: int = 0) -> list[str]:
         try:
             with self._open() as room:
-                if room.cached:
-                    from .cached import names_past_cache
+                if room.cached and not self._traceless:
+                    from .cached import CachedLister
 
-                    return names_past_cache(room, start, stop, newest)
+                    self._past_cache = self._past_cache or CachedLister()
+                    return self._past_cache.names(room, start, stop, newest)
                 return self._lister.names(room, start, stop, newest)
         except FileNotFoundError:
             return []
@@ -111,13 +115,13 @@ class LocalStore:
     def _open(self) -> Folder:
         room = Folder(self.name)
         try:
-            device = room.stat().st_dev
-            if device not in self._cached:
-                self._cached[device] = room.fd is not None and mounts.lists_from_cache(room.fd)
+            status, (known, room.cached) = room.stat(), self._mount
+            if room.fd is not None and known != (status.st_dev, status.st_ino):
+                room.cached = mounts.lists_from_cache(room.fd)
+                self._mount = (status.st_dev, status.st_ino), room.cached
         except OSError:
             room.close()
             raise
-        room.cached = self._cached[device]
         return room
 
     def read(self, names: list[str]) -> Iterator[bytes | Damaged | None]:
@@ -158,9 +162,10 @@ class LocalStore:
 
     def age(self, name: str) -> float:
         try:
-            return time.time() - os.lstat(long_path(os.path.join(self.name, name))).st_mtime
+            written = os.lstat(long_path(os.path.join(self.name, name))).st_mtime
         except OSError:
             return 0
+        return time.time() - written - (0 if written % 1 else 2)  # FAT counts in twos
 
     def revision(self) -> str:
         try:

@@ -18,15 +18,27 @@ if TYPE_CHECKING:
     from .folder import Folder
 
 
-def names_past_cache(room: Folder, start: str, stop: str, newest: int) -> list[str]:
-    passes = iter((_head(room) > start, True))
+class CachedLister:
+    def __init__(self) -> None:
+        self._head = ""  # the token's, when the room was last refreshed for it
+        self._whole_to = ""  # a listing that ends with this name has no gap
 
-    def look(bound: str) -> tuple[list[str], bool]:
-        if next(passes):
+    def names(self, room: Folder, start: str, stop: str, newest: int) -> list[str]:
+        head = _head(room)
+        if head > start and head != self._head:
             _refresh(room)
-        return select(room.names(fresh=False), start, bound, newest), False
+            self._head = head
+        tops: list[str] = []
 
-    return without_gaps(look, stop)
+        def look(bound: str) -> tuple[list[str], bool]:
+            if tops:
+                _refresh(room)
+                self._whole_to = tops[0]
+            whole_to, listing = self._whole_to, room.names(fresh=False)
+            tops.append("".join(select(listing, "", newest=1)))
+            return select(listing, start, bound, newest), tops[0] == whole_to
+
+        return without_gaps(look, stop)
 
 
 def _refresh(room: Folder) -> None:

@@ -65,8 +65,8 @@ class Folder:
     def refresh(self) -> None:
         """Make the mount forget its listing."""
         name = UNFINISHED + os.urandom(8).hex()
-        self.touch(name)
-        self.discard(name)
+        self.mkdir(name)  # FUSE would keep a file that was open a moment ago, under another name
+        self.discard(name, depth=0)
 
     def stat(self, name: str = "") -> os.stat_result:
         if not name:

@@ -31,7 +31,7 @@ class DirectoryWatch:
         self._path, self._lister = path, lister
         self._room: Folder | None = None  # held open, so that no new room gets its inode
         self._identity: tuple[int, ...] = ()
-        self._remade = False
+        self._disturbed = False
         self._events: _Inotify | None = None
         self._complete = False
         self._start = "~"
@@ -39,10 +39,7 @@ class DirectoryWatch:
         self._attach()
 
     def wait(self, position: str, deadline: float) -> list[str] | None:
-        pause = max(0, min(POLL_SECONDS, deadline - time.monotonic()))
-        events = self._events.read(pause) if self._events else []
-        if not self._events:
-            time.sleep(pause)
+        events = self._sleep(min(time.monotonic() + POLL_SECONDS, deadline))
         if self._attach() or not (self._room and self._complete):
             return None
         try:
@@ -51,17 +48,28 @@ class DirectoryWatch:
             self._detach()
             return None  # the listing that follows reports what matters
 
-    def remade(self) -> bool:
-        remade, self._remade = self._remade, False
-        return remade
+    def disturbed(self) -> bool:
+        disturbed, self._disturbed = self._disturbed, False
+        return disturbed
 
     def close(self) -> None:
         self._detach()
 
+    def _sleep(self, until: float) -> list[tuple[int, str]]:
+        """Return the first events that are about messages, or about the watch itself."""
+        while True:
+            pause = max(0, until - time.monotonic())
+            if not self._events:
+                time.sleep(pause)
+                return []
+            events = [each for each in self._events.read(pause) if not each[1] or is_name(each[1])]
+            if events or time.monotonic() >= until:
+                return events
+
     def _after(
         self, room: Folder, position: str, events: list[tuple[int, str]]
     ) -> list[str] | None:
-        arrived = [name for mask, name in events if mask & _ARRIVED and is_name(name)]
+        arrived = [name for mask, name in events if mask & _ARRIVED]
         if any(mask & (_OVERFLOW | _IGNORED) for mask, _ in events):
             self._detach()
             return None
@@ -70,13 +78,12 @@ class DirectoryWatch:
         for mask, name in events:
             if mask & _LEFT:
                 self._names.discard(name)
-            elif mask & _ARRIVED and is_name(name):
+            elif mask & _ARRIVED:
                 self._names.add(name)
         self._start, self._names = position, {name for name in self._names if name > position}
         if arrived:
             self._lister.doubt(room, max(arrived))
-            if min(arrived) < position:
-                return None  # the listener may have lost its place
+            self._disturbed = self._disturbed or min(arrived) < position
         return sorted(self._names)
 
     def _attach(self) -> bool:
@@ -89,9 +96,9 @@ class DirectoryWatch:
             former, self._identity = self._identity, _identity(self._room.stat())
         except OSError:
             self._detach()
-            self._remade = self._remade or bool(self._identity)
+            self._disturbed = self._disturbed or bool(self._identity)
             return True
-        self._remade = self._remade or former not in ((), self._identity)
+        self._disturbed = self._disturbed or former not in ((), self._identity)
         if self._room.fd is not None:
             self._events = _Inotify.start(self._room.fd, self._path)
             self._complete = bool(self._events) and mounts.tells_every_change(self._room.fd)

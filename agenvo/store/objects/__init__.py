@@ -127,7 +127,7 @@ class _Backoff:
         self._due = None
         return None
 
-    def remade(self) -> bool:
+    def disturbed(self) -> bool:
         return False
 
     def close(self) -> None:
