@@ -19,8 +19,11 @@ _lock = _thread.allocate_lock()
 _latest = 0
 
 
-def mint(above: str = "") -> str:
-    """Return a new id, higher than the id `above`. Without one, each call's is higher."""
+def mint(above: str = "", lead: float = 0) -> str:
+    """Return a new id, higher than the id `above`. Without one, each call's is higher.
+
+    With `lead`, the id is that many seconds later than it would be.
+    """
     global _latest
     noise = int.from_bytes(os.urandom(8), "big")
     step = 1 + (noise >> 24)
@@ -28,12 +31,26 @@ def mint(above: str = "") -> str:
         bits = (time.time_ns() * 4096 // 1_000_000) << 62 | noise & _LOW
         _latest = bits = bits if bits > _latest else _latest + step
     # `above` stays out of `_latest`, so that one room's fast clock does not spread to others.
-    if above and bits <= (floor := _free_bits(above)):
+    if above and bits <= (floor := to_number(above)):
         bits = floor + step
+    bits += int(lead * 4_096_000) << 62
     if bits >> 122:
         raise StoreError(
             f"no id is left above {above}; delete that message and the room's ordering state"
         )
+    return from_number(bits)
+
+
+def to_number(message_id: str) -> int:
+    """Return an id's 122 free bits."""
+    number = int(message_id.replace("-", ""), 16)
+    # The original accepts any variant bits, so a stored id may have a higher one than ours.
+    low = _LOW if number >> 62 & 3 == 3 else number & _LOW
+    return (number >> 80) << 74 | (number >> 64 & 0xFFF) << 62 | low
+
+
+def from_number(bits: int) -> str:
+    """Return the id that has these free bits."""
     return _hyphenate(f"{bits >> 74:012x}7{bits >> 62 & 0xFFF:03x}{2 << 62 | bits & _LOW:016x}")
 
 
@@ -61,10 +78,3 @@ def just_below(message_id: str) -> str:
 
 def _hyphenate(digits: str) -> str:
     return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
-
-
-def _free_bits(text: str) -> int:
-    number = int(text.replace("-", ""), 16)
-    # The original accepts any variant bits, so a stored id may have a higher one than ours.
-    low = _LOW if number >> 62 & 3 == 3 else number & _LOW
-    return (number >> 80) << 74 | (number >> 64 & 0xFFF) << 62 | low

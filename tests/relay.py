@@ -8,6 +8,10 @@ POST /_relay replaces the faults with the JSON object given, and returns the req
     no_start_after    ignore start-after (unsigned requests only)
     reverse           list in descending order
     hide              leave this key out of the next listing that has it
+    once_a_second     answer 429 to a write or delete within a second of the key's last
+    create_only       answer 403 to a delete, a write with no condition, or one to a key that exists
+    trickle           pass on uploads of over 1 MB at so many bytes a second
+    stall             stop halfway through such an upload, for as long as this is set
 """
 
 import asyncio
@@ -15,8 +19,10 @@ import json
 import random
 import re
 import sys
+import time
 
 faults, log, chance = {}, [], random.Random(7)
+written = {}  # when each key last was
 
 
 async def receive(reader, has_body=True):
@@ -44,6 +50,31 @@ def tamper(body):
     return body.replace(b"".join(entries), b"".join(changed)) if entries else body
 
 
+def refusal(method, target, head):
+    if method not in ("PUT", "DELETE"):
+        return None
+    if faults.get("once_a_second") and time.monotonic() - written.get(target, -1) < 1:
+        return response(429, b"<Error><Code>TooManyRequests</Code></Error>")
+    if faults.get("create_only") and (target in written or b"if-none-match" not in head.lower()):
+        return response(403, b"<Error><Code>AccessDenied</Code></Error>")
+    return None
+
+
+async def send(writer, head, body):
+    if len(body) < 1_000_000 or not ("trickle" in faults or "stall" in faults):
+        writer.write(head + body)
+        return
+    writer.write(head)
+    piece = faults.get("trickle", 10_000_000) // 20
+    for start in range(0, len(body), piece):
+        while faults.get("stall") and start >= len(body) // 2:
+            if "stalled" not in log:
+                log.append("stalled")
+            await asyncio.sleep(0.02)
+        writer.write(body[start : start + piece])
+        await asyncio.gather(writer.drain(), asyncio.sleep(0.05 if "trickle" in faults else 0))
+
+
 async def serve(reader, writer):
     back = None
     try:
@@ -64,18 +95,24 @@ async def serve(reader, writer):
             if "delay" in faults:
                 await asyncio.sleep(faults["delay"])
             if chance.random() < faults.get("503", 0):
-                writer.write(response(503, b"<Error><Code>SlowDown</Code></Error>"))
+                body = b"" if method == "HEAD" else b"<Error><Code>SlowDown</Code></Error>"
+                writer.write(response(503, body))
                 continue
             if b"if-none-match" in head.lower() and chance.random() < faults.get("409", 0):
                 writer.write(
                     response(409, b"<Error><Code>ConditionalRequestConflict</Code></Error>")
                 )
                 continue
+            if refused := refusal(method, target, head):
+                writer.write(refused)
+                continue
             if faults.get("no_start_after"):
                 head = re.sub(rb"&start-after=[^& ]*", b"", head)
             back = back or await asyncio.open_connection("127.0.0.1", int(sys.argv[1]))
-            back[1].write(head + body)
+            await send(back[1], head, body)
             head, body = await receive(back[0], method != "HEAD")
+            if method in ("PUT", "DELETE") and head[9:10] == b"2":
+                written[target] = time.monotonic()
             if method == "PUT" and chance.random() < faults.get("drop", 0):
                 return
             if head[9:12] == b"412":  # MinIO may close the connection after this

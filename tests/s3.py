@@ -9,11 +9,13 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from urllib.parse import urlencode
 
-from support import TESTS, eventually
+from support import ROOT, TESTS, Running, actor, eventually, missing, package
 
 KEY, SECRET = "madeupkey", "madeup-secret-123"
+RELEASE_1 = "d8784dd"
 
 
 def isolate(environment):
@@ -35,6 +37,46 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def operator(location):
+    return package("opendal").Operator.from_uri(location)
+
+
+def holding(location, text):
+    """Return the objects of a room, hidden ones too, that hold this text."""
+    bucket = operator(location)
+    paths = [entry.path for entry in bucket.list("/", recursive=True) if entry.path[-1] != "/"]
+    return [path for path in paths if text.encode() in bytes(bucket.read(path))]
+
+
+def old_actor(folder):
+    """Unpack release 1.0.0 from the history, and return its counterpart of `actor`."""
+    command = ["git", "-C", ROOT, "archive", RELEASE_1, "agenvo", "tests/actor.py"]
+    archive = subprocess.run(command, capture_output=True)
+    if archive.returncode:
+        missing("the git history, for release 1.0.0")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return lambda **conditions: [sys.executable, f"{folder}/tests/actor.py", json.dumps(conditions)]
+
+
+def speak_at_once(location, writers, says, actor=actor):
+    """Have w0, w1... each say 0, 1... Return how long that took, and each say that succeeded."""
+    with ExitStack() as stack:
+        command = actor(says=says, gate=True)
+        crowd = [
+            stack.enter_context(Running(location, f"w{number}", command=command))
+            for number in range(writers)
+        ]
+        for writer in crowd:
+            writer.line()
+        began = time.perf_counter()
+        for writer in crowd:
+            writer.send(b"")
+        for writer in crowd:
+            writer.process.wait(120)
+        took = time.perf_counter() - began
+        return took, [each for writer in crowd if not writer.wait() for each in writer.json()]
 
 
 class Endpoint:

@@ -2,10 +2,11 @@
 
 import signal
 import sys
+import threading
 import tracemalloc
 
 import pytest
-from s3 import KEY, SECRET, Endpoint
+from s3 import KEY, SECRET, Endpoint, holding, operator
 from support import (
     COMMAND,
     Running,
@@ -15,31 +16,34 @@ from support import (
     everything,
     id_at,
     lines,
-    package,
     record,
     refused,
 )
 
-from agenvo import Room, StoreError, ids
-from agenvo.store.objects import bucket
+from agenvo import InputError, Room, StoreError, ids
+from agenvo.store.objects import bucket, marks
+from agenvo.store.uri import Uri
 
 NOWHERE = Endpoint()
 NOWHERE.port = 1
 
 
 def put(location, message_ids, body="old"):
-    operator = package("opendal").Operator.from_uri(location)
+    objects = operator(location)
     for message_id in message_ids:
-        operator.write(f"{message_id}.other.json", record(message_id, body))
+        objects.write(f"{message_id}.other.json", record(message_id, body))
 
 
 def test_requests_do_not_grow_with_the_room(minio, relay):
     location = relay.room("counted")
     put(minio.room("counted"), [ids.mint() for _ in range(1100)])
-    for _ in range(120):
+    Room(location).say("a", "first")
+    for number in range(119):
         relay.set()
-        said = Room(location).say("a", "hi")
-        assert len(relay.set()) == 5
+        said = Room(location).say("a", str(number))
+        assert len(relay.set()) == 6
+    done = agenvo("hear", location, "--as", "b", "--last", 20)
+    assert bodies(done) == list(map(str, range(99, 119))) and len(relay.set()) <= 25
     done = agenvo("hear", location, "--as", "b", "--after", said.id)
     assert (lines(done), done.err, len(relay.set())) == ([], "", 1)
     assert len(everything(minio.room("counted"))) == 1220
@@ -56,13 +60,15 @@ def test_service_that_ignores_start_after_or_lists_in_any_order(relay, fault):
     assert room.say("a", "reply").id > future
     assert bodies(room.hear("b", said[22].id)) == ["23", "24", "ahead", "reply"]
     assert list(room.hear("b", id=said[1].id)) == [said[1]]
+    assert bodies(room.hear("b", last=3)) == ["24", "ahead", "reply"]
 
 
-def test_listing_that_misses_an_older_name_is_not_trusted(relay):
+@pytest.mark.parametrize("last", [None, 2])
+def test_listing_that_misses_an_older_name_is_not_trusted(relay, last):
     room = Room(relay.room())
     said = [room.say("a", "older"), room.say("a", "newer")]
     relay.set(hide=said[0].id)
-    assert list(room.hear("b")) == said
+    assert list(room.hear("b", last=last)) == said
 
 
 def test_lost_reply_does_not_double_a_message(relay):
@@ -70,7 +76,7 @@ def test_lost_reply_does_not_double_a_message(relay):
     relay.set(drop=0.3)
     for number in range(20):
         Room(location).say("a", str(number))
-    assert len(relay.set()) > 110
+    assert len(relay.set()) > 130
     assert everything(location) == list(map(str, range(20)))
 
 
@@ -199,14 +205,75 @@ def test_machine_without_ca_certificates(minio, tmp_path, command):
     assert "install ca-certificates" in done.err.splitlines()[-1]
 
 
-@pytest.mark.parametrize("junk", [b"", b"../outside\nx", b"x" * (33 << 20)], ids=len)
+@pytest.mark.parametrize("junk", [b"", b"me\n1 ../outside\nx", b"x" * (2 << 20)], ids=len)
 def test_damaged_or_deleted_claims_stop_nobody(minio, junk):
-    location = minio.room()
-    operator = package("opendal").Operator.from_uri(location)
-    Room(location).say("a", "first")
-    operator.write("~agenvo/999999999999", junk)
+    objects = operator(location := minio.room())
+    objects.write("~agenvo/999999999999", junk)
+    first = Room(location).say("a", "first")
+    objects.write(marks.Mark(first.id, marks.CLAIM).path, junk)
     Room(location).say("a", "second")
-    for claim in ("999999999999", "999999999998"):
-        operator.delete(f"~agenvo/{claim}")
+    for entry in list(objects.list("~agenvo/")):
+        objects.delete(entry.path)
     Room(location).say("a", "third")
     assert everything(location) == ["first", "second", "third"]
+
+
+@pytest.mark.parametrize("bucket, size", [("rooms", 1), ("rooms", 10_000), ("open", 1)])
+def test_deleting_a_message_removes_its_text(minio, bucket, size):
+    location = minio.room(bucket=bucket, skip_signature="true" if bucket == "open" else None)
+    said = Room(location).say("a", "swordfish" * size)
+    assert holding(location, "swordfish") == [said.file]
+
+
+@pytest.mark.parametrize("allowed", [0, 2])
+def test_work_goes_on_when_no_more_threads_can_be_started(minio, monkeypatch, allowed):
+    room, start, left = Room(minio.room()), threading.Thread.start, iter(range(allowed))
+
+    def scarce(thread):
+        if next(left, None) is None:
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    said = [room.say("a", str(number)) for number in range(5)]
+    monkeypatch.setattr(threading.Thread, "start", scarce)
+    assert list(room.hear("b")) == said
+    assert room.say("a", "more").id > said[-1].id
+
+
+@pytest.mark.parametrize("name", ["base--usw2-az1--x-s3", "point--usw2-az1--xa-s3"])
+def test_directory_bucket_is_refused(name):
+    with pytest.raises(InputError, match="general purpose bucket"):
+        Room(NOWHERE.room(bucket=name))
+
+
+@pytest.mark.parametrize(
+    "location",
+    [
+        "s3:///r?aws_bucket=b&aws_endpoint={}&aws_region=x&aws_profile=p&disable_ec2_metadata=true",
+        "gcs:///r?google_bucket=b&endpoint={}&google_skip_signature=true&disable_vm_metadata=true",
+        "azblob:///r?container_name=b&azure_storage_endpoint={}&azure_storage_account_name=a"
+        "&azure_storage_account_key=YQ%3D%3D",
+    ],
+    ids=lambda location: location.partition(":")[0],
+)
+def test_options_have_their_aliases(minio, location):
+    room = Room(location.format("http://127.0.0.1:1"))
+    assert room.identity.endswith("://b/r at 127.0.0.1:1")
+
+
+def test_credentials_are_known_by_any_name_and_a_key_id_is_none():
+    for text in (
+        "s3://b/r?aws_access_key_id=x",
+        "s3://b/r?aws_sse_customer_key_base64=x",
+        "gcs://b/r?service_account_key=x",
+        "azblob://b/r?sas_key=x",
+        "oss://b/r?access_key_id=x",
+        "cos://b/r?secret_id=x",
+    ):
+        assert Uri(text).secrets == ["x"], text
+    for text in (
+        "s3://b/r?server_side_encryption_aws_kms_key_id=x",
+        "s3://b/r?aws_sse_kms_key_id=x",
+        "oss://b/r?server_side_encryption_key_id=x&oidc_token_file=/token",
+    ):
+        assert not Uri(text).secrets, text

@@ -203,7 +203,7 @@ def test_hidden_state_damaged_at_every_step(tmp_path, damage):
 @pytest.mark.parametrize("fault", ["kill", "pause"])
 @pytest.mark.parametrize("used", [False, True])
 def test_writer_stopped_after_every_request(minio, fault, used):
-    import opendal
+    from s3 import holding
 
     rooms = []
 
@@ -213,11 +213,9 @@ def test_writer_stopped_after_every_request(minio, fault, used):
             Room(location).say("other", "before")
         return location
 
-    assert at_every_step(new_room, fault) == 5
+    assert at_every_step(new_room, fault) == (6 if used else 10)
     for location in rooms:
-        bucket = opendal.Operator.from_uri(location)
-        claims = [entry.path for entry in bucket.list("~agenvo/") if entry.path[-1] != "/"]
-        assert claims and not any(b"body" in bytes(bucket.read(path)) for path in claims)
+        assert not [path for path in holding(location, "body") if path.startswith("~")]
 
 
 def test_nobody_waits_two_seconds_for_a_stopped_writer(room, monkeypatch):

@@ -13,11 +13,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection
 
-_SECRET = re.compile(r"secret|password|token|credential$|key(_id|_md5|_sha256)?$|external_id")
-# The other names that OpenDAL reads for S3 options; its Python types leave them out.
-_S3_ALIASES = {
-    alias: option
-    for option, aliases in {
+_SECRET = re.compile(
+    r"secret|password|token(?!_file)|credential$|access_key_id|key(_md5|_sha256)?$|external_id"
+)
+# The other names that OpenDAL reads for options, which its Python types leave out. The options
+# of oss and cos have none.
+_ALIASES = {
+    "s3": {
         "access_key_id": "aws_access_key_id",
         "bucket": "aws_bucket aws_bucket_name bucket_name",
         "checksum_algorithm": "aws_checksum_algorithm",
@@ -25,14 +27,30 @@ _S3_ALIASES = {
         "enable_virtual_host_style": "aws_virtual_hosted_style_request "
         "virtual_hosted_style_request",
         "endpoint": "aws_endpoint aws_endpoint_url endpoint_url",
+        "profile": "aws_profile",
         "region": "aws_region",
         "secret_access_key": "aws_secret_access_key",
         "server_side_encryption": "aws_server_side_encryption",
         "server_side_encryption_aws_kms_key_id": "aws_sse_kms_key_id",
         "server_side_encryption_customer_key": "aws_sse_customer_key_base64",
         "session_token": "aws_session_token aws_token token",
-    }.items()
-    for alias in aliases.split()
+    },
+    "gcs": {
+        "bucket": "google_bucket google_bucket_name bucket_name",
+        "credential": "google_service_account_key service_account_key",
+        "credential_path": "google_application_credentials",
+        "service_account": "google_service_account google_service_account_path "
+        "service_account_path",
+        "skip_signature": "google_skip_signature",
+    },
+    "azblob": {
+        "account_key": "azure_storage_account_key azure_storage_access_key "
+        "azure_storage_master_key access_key master_key",
+        "account_name": "azure_storage_account_name",
+        "container": "azure_container_name container_name",
+        "endpoint": "azure_storage_endpoint azure_endpoint",
+        "sas_token": "azure_storage_sas_key azure_storage_sas_token sas_key",
+    },
 }
 
 
@@ -49,17 +67,22 @@ class Uri:
         self.scheme = parts.scheme
         self.is_local = self.scheme in ("file", "fs")
         self.host = parts.netloc.rpartition("@")[2].partition(":")[0]
-        aliases = _S3_ALIASES if self.scheme == "s3" else {}
-        self.options = {
-            aliases.get(key, key): value
-            for key, value in parse_qsl(parts.query, keep_blank_values=True)
+        usual = {
+            alias: option
+            for option, aliases in _ALIASES.get(self.scheme, {}).items()
+            for alias in aliases.split()
         }
+        given = [
+            (usual.get(key, key), value)
+            for key, value in parse_qsl(parts.query, keep_blank_values=True)
+        ]
+        self.options = dict(given)
         path = parts.path.replace("\\", "/") if self.scheme == "file" else parts.path
         self.path = posixpath.normpath("/" + unquote(path).lstrip("/"))
-        bucket = self.host or self.options.get("bucket") or self.options.get("container", "")
+        self.bucket = self.host or self.options.get("bucket") or self.options.get("container", "")
         root = self.path.strip("/") or self.options.get("root", "").strip("/")
-        self.shown = f"{self.scheme}://{bucket}/{root}"
-        self.secrets = [value for key, value in self.options.items() if _SECRET.search(key.lower())]
+        self.shown = f"{self.scheme}://{self.bucket}/{root}"
+        self.secrets = [value for key, value in given if _SECRET.search(key.lower())]
         for address in (text, self.options.get("endpoint", "")):
             if login := re.match(r"(?:\w+://)?([^/?@]*)@", address):
                 self.secrets.append(login[1])

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import random
-import threading
 import time
-from collections import deque
 from collections.abc import Iterator
-from queue import SimpleQueue
 
 from ...message import MAX_BYTES, TOO_LARGE, Damaged, Draft, Message
 from .. import select, without_gaps
 from ..uri import Uri
+from . import speaking
 from .bucket import Bucket
-from .claims import Claims
+from .newest import find_newest
+from .rereads import Rereads
+from .threads import ahead
 
-_READERS = 48
 _SMALL = 1 << 16
-_AHEAD_BYTES = 16 << 20
 _FIRST_POLL, _LAST_POLL = 0.05, 2.0
 
 
@@ -26,8 +24,8 @@ class ObjectStore:
         self.name = uri.shown
         self._server = uri.endpoint() or uri.options.get("account_name", "")
         self._bucket = Bucket(uri, hurried)
-        self._claims = Claims(self._bucket)
         self._sizes: dict[str, int] = {}  # of the listed objects that are not small
+        self._rereads = Rereads()
         self._missing = False
 
     def identity(self) -> str:
@@ -38,63 +36,36 @@ class ObjectStore:
         return not self._missing
 
     def append(self, draft: Draft) -> Message:
-        return self._claims.append(draft)
+        return speaking.say(self._bucket, draft)
 
     def finish(self) -> None:
-        self._claims.survey()
+        speaking.finish(self._bucket)
 
     def names(self, start: str, stop: str = "", newest: int = 0) -> list[str]:
-        def look(bound: str) -> tuple[list[str], bool]:
-            listing = self._bucket.list("/", start, lambda path: bool(bound) and path > bound)[0]
-            self._missing = not (start or listing)
+        def look(bound: str, since: str = start) -> tuple[list[str], bool]:
+            listing = self._bucket.list("/", since, lambda path, _: path > (bound or "~"))[0]
+            self._missing = not (since or listing)
             self._sizes.update({path: size for path, size in listing.items() if size > _SMALL})
-            return select(listing, start, bound, newest), False
+            return select(listing, since, bound, newest), False
 
-        return without_gaps(look, stop)
+        self._rereads = Rereads(bool(newest))
+        if not (newest and self._bucket.skips_ahead):
+            return without_gaps(look, stop)
+        since, last = find_newest(self._bucket, start, stop, newest)
+        if not last:
+            self._missing = not (start or stop)
+            return []
+        # The search was the first of the two passes that `without_gaps` describes.
+        names = look(last + "~", since)[0]
+        return names if len(names) == newest or since == start else look(last + "~")[0]
 
     def read(self, names: list[str]) -> Iterator[bytes | Damaged | None]:
-        """Fetch ahead on threads, within a window of objects and of bytes."""
-        if len(names) == 1:
-            yield self._fetch(names[0])
-            return
-        jobs: SimpleQueue[tuple[str, SimpleQueue[bytes | Exception | None]] | None] = SimpleQueue()
-        window: deque[tuple[int, SimpleQueue[bytes | Exception | None]]] = deque()
-        ended = threading.Event()
-        threads = ahead = asked = 0
-
-        def work() -> None:
-            while (job := jobs.get()) and not ended.is_set():
-                try:
-                    job[1].put(self._fetch(job[0]))
-                except Exception as error:
-                    job[1].put(error)
-
-        try:
-            for _ in names:
-                while asked < len(names) and len(window) < 2 * _READERS and ahead < _AHEAD_BYTES:
-                    size = self._sizes.get(names[asked], _SMALL)
-                    window.append((size, SimpleQueue()))
-                    jobs.put((names[asked], window[-1][1]))
-                    asked, ahead = asked + 1, ahead + size
-                    if threads < _READERS:
-                        # Daemons, since a pool would hang at exit on a stuck read.
-                        threading.Thread(target=work, daemon=True).start()
-                        threads += 1
-                size, slot = window.popleft()
-                ahead -= size
-                result = slot.get()
-                if isinstance(result, Exception) and not isinstance(result, Damaged):
-                    raise result
-                yield result
-        finally:
-            ended.set()
-            for _thread in range(threads):
-                jobs.put(None)
+        return ahead(self._fetch, names, lambda name: self._sizes.get(name, _SMALL))
 
     def _fetch(self, name: str) -> bytes | Damaged | None:
         if self._sizes.get(name, 0) > MAX_BYTES:
             return Damaged(TOO_LARGE)
-        return self._bucket.read(name)
+        return self._rereads.read(self._bucket, name)
 
     def age(self, name: str) -> float:
         return float("inf")  # an object appears whole or not at all

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import random
 import re
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from ...errors import InputError, Outage, StoreError
@@ -19,7 +21,9 @@ TIMEOUT_SECONDS = 5.0
 PATIENCE_SECONDS = 12.0
 _HURRIED_SECONDS = 0.3
 _PAUSES = (0.0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
-_SLOWEST_UPLOAD = 100_000  # bytes a second
+SLOWEST_UPLOAD = 100_000  # bytes a second
+_RUN = 16
+_DIRECTORY_BUCKETS = ("--x-s3", "--xa-s3")  # the second is an access point of one
 _FLEETING = ("memory", "dashmap", "moka", "mini-moka", "memcached")
 
 
@@ -27,6 +31,12 @@ class Bucket:
     def __init__(self, uri: Uri, hurried: bool = False) -> None:
         self._uri = uri
         self._patience = _HURRIED_SECONDS if hurried else PATIENCE_SECONDS
+        self._allowed = self._deadline = float("inf")
+        if uri.scheme == "s3" and uri.bucket.endswith(_DIRECTORY_BUCKETS):
+            raise InputError(
+                f"{uri.shown} is in a directory bucket, which can't list in order or from a "
+                "cursor; use a general purpose bucket"
+            )
         if uri.scheme in _FLEETING:
             raise InputError(
                 f"a {uri.scheme} room would vanish with the command; use a directory or s3://"
@@ -62,7 +72,18 @@ class Bucket:
         if not able.write_with_if_not_exists:
             raise self.unordered()
         self.skips_ahead: bool = able.list_with_start_after
+        # Azure may confirm a copy while the target is still empty.
+        self._copies: bool = able.copy and uri.scheme != "azblob"
         self._operator = self._timed(TIMEOUT_SECONDS)
+
+    def limited(self, seconds: float) -> Bucket:
+        """Return this bucket for one say: it starts no request once the time is up."""
+        limited = copy.copy(self)
+        limited._allowed, limited._deadline = seconds, time.monotonic() + seconds
+        return limited
+
+    def pause(self, seconds: float) -> None:
+        time.sleep(max(0, min(seconds, self._deadline - time.monotonic())))
 
     def _timed(self, seconds: float) -> Any:
         return self._plain.layer(
@@ -80,32 +101,67 @@ class Bucket:
 
     def create(self, path: str, data: bytes) -> bool:
         """Write unless the object exists. False may also mean that our own first try landed."""
-        operator = self._timed(TIMEOUT_SECONDS + len(data) // _SLOWEST_UPLOAD)
+        operator = self._timed(TIMEOUT_SECONDS + len(data) // SLOWEST_UPLOAD)
+        errors = self._opendal.exceptions
 
         def write() -> bool:
-            operator.write(path, data, if_not_exists=True)
+            try:
+                operator.write(path, data, if_not_exists=True)
+            except (errors.RateLimited, errors.PermissionDenied):
+                # A limit on writes to one key, or a ban on overwrites, may come before the 412.
+                if operator.exists(path):
+                    return False
+                raise
             return True
 
         return bool(self._call(write, "ConditionNotMatch", "AlreadyExists"))
 
+    def copy(self, source: str, target: str) -> bool:
+        """Copy within the server, which may overwrite. Return whether the target is there."""
+
+        def attempt() -> bool:
+            try:
+                if self._copies:
+                    self._timed(PATIENCE_SECONDS).copy(source, target)
+                    return True
+            except Exception as error:
+                if _is_passing(error) and not self._operator.exists(target):
+                    raise
+            return bool(self._operator.exists(target))
+
+        return bool(self._call(attempt))
+
     def overwrite(self, path: str, data: bytes) -> None:
         self._call(lambda: self._operator.write(path, data))
 
-    def delete(self, path: str) -> None:
-        self._call(lambda: self._operator.delete(path))
+    def erase(self, path: str, or_empty: bool) -> bool:
+        """Delete an object, or else perhaps empty it. Return False if that can't be done now."""
+
+        def attempt() -> bool:
+            try:
+                self._operator.delete(path)
+            except self._opendal.exceptions.PermissionDenied:
+                if not or_empty:
+                    raise
+                self._operator.write(path, b"")
+            return True
+
+        with suppress(StoreError):
+            return bool(self._call(attempt, "RateLimited"))
+        return False
 
     def list(
         self,
         folder: str,
         start: str = "",
-        enough: Callable[[str], bool] = lambda _: False,
+        enough: Callable[[str, int], bool] = lambda _path, _count: False,
         page: int | None = None,
         recursive: bool = False,
     ) -> tuple[dict[str, int], bool]:
         """Return the sizes of the objects after `start`, and whether that is all of them.
 
-        The listing ends early after a run of objects for which `enough` is true, but only if
-        the server has shown that it lists in order.
+        The listing ends early after a run of objects for which `enough(path, count so far)` is
+        true, but only if the server has shown that it lists in order.
         """
 
         def walk() -> tuple[dict[str, int], bool]:
@@ -121,8 +177,8 @@ class Bucket:
                 ordered, previous = ordered and path > previous, path
                 if path > start:
                     sizes[path] = entry.metadata.content_length
-                    run = run + 1 if enough(path) else 0
-                    if ordered and run >= 16:
+                    run = run + 1 if enough(path, len(sizes)) else 0
+                    if ordered and run >= _RUN:
                         return sizes, False
             return sizes, True
 
@@ -134,7 +190,7 @@ class Bucket:
         """Make a request, with retries. Return None for the `expected` kinds of error."""
         began = time.monotonic()
         pauses = iter(_PAUSES)
-        while True:
+        while time.monotonic() < self._deadline:
             try:
                 return request()
             except BaseException as error:
@@ -143,11 +199,15 @@ class Bucket:
                     raise
                 if kind in expected:
                     return None
-                passing = kind == "Conflict" or "(temporary)" in str(error)[:40]
+                passing = _is_passing(error)
                 pause = next(pauses, None)
                 if not passing or pause is None or time.monotonic() - began > self._patience:
                     raise self._explain(error, passing) from None
-            time.sleep(pause * random.uniform(0.5, 1.5))
+            self.pause(pause * random.uniform(0.5, 1.5))
+        raise Outage(
+            f"gave up speaking in {self._uri.shown} after {self._allowed:.0f} s; "
+            "check the server and the network"
+        )
 
     def _explain(self, error: BaseException, passing: bool) -> StoreError:
         kind, text, room = type(error).__name__, str(error), self._uri.shown
@@ -180,3 +240,12 @@ class Bucket:
         for secret in filter(None, self._uri.secrets):
             gist = gist.replace(secret, "***")
         return gist[:120]
+
+
+def fills(page: int, count: int) -> bool:
+    """Whether so many objects are `enough`, for a listing that is to end with its first page."""
+    return count > page - _RUN - 4  # folders take places on a page too
+
+
+def _is_passing(error: BaseException) -> bool:
+    return type(error).__name__ == "Conflict" or "(temporary)" in str(error)[:40]

@@ -1,103 +1,119 @@
 """Taking turns in an object store, with nothing but create-if-absent.
 
-Turn N is won by creating the claim object N with the new message in it. Before trying, a writer
-reads claim N-1 and publishes the message in it, if it still holds one. So messages appear in
-the order of their claims, and nobody waits for a writer who has stopped. A published claim is
-cut down to the message's name. It is never deleted: a paused writer could win it again.
+Claims form a chain. The claim after id X is one object, so one writer wins it. It lists staged
+messages above X, which are then published in order; the last of them is marked as done, and
+the next claim comes after that id. So messages appear in id order, and none is claimed twice.
 
-Claim names count down and sort after every id, so one listing that starts at the present
-moment shows both any message from a faster clock and the latest claim.
+A claim takes every message that is due, whoever staged it: no writer has to win one. Anyone may
+carry out any claim, at any time. Waiting for its winner only saves requests. Claims are never
+deleted, since a paused writer could win one again.
 """
 
 from __future__ import annotations
 
-import re
-from contextlib import suppress
+import os
+import random
+import time
+from functools import partial
+from typing import NamedTuple
 
 from ... import ids
-from ...errors import Outage, StoreError
-from ...message import MAX_BYTES, Draft, Message, is_name
-from .. import select
+from . import staging
 from .bucket import Bucket
+from .marks import CLAIM, DONE, Mark, Marks, look, parse
+from .threads import together
 
-FOLDER = "~agenvo/"
-_TOP = 10**12 - 1
-_PAGE = 100
-_LARGEST = MAX_BYTES + 200
-_is_claim = re.compile(re.escape(FOLDER) + "[0-9]{12}").fullmatch
+_LARGEST_CLAIM = 1 << 20
+_LONGEST_POLL = 0.4
+_LEAST_PATIENCE, _MOST_PATIENCE = 0.4, 2.0
 
 
-def _path(turn: int) -> str:
-    return f"{FOLDER}{_TOP - turn:012}"
+class Claim(NamedTuple):
+    batch: list[Mark]
+    last: str
+    winner: bytes
 
 
 class Claims:
-    def __init__(self, bucket: Bucket) -> None:
-        self._bucket = bucket
+    """One writer's part in the chain, during one say."""
 
-    def append(self, draft: Draft) -> Message:
-        turn, floor = self.survey()
+    def __init__(self, bucket: Bucket, round_trip: float) -> None:
+        self._bucket, self._round_trip = bucket, round_trip
+        self._me = os.urandom(8).hex().encode()
+        self._known: dict[str, Claim] = {}  # by the id that they come after
+        self._help_at: dict[str, float] = {}
+        self.at_hand: dict[str, bytes] = {}  # messages that need not be read, by name
+
+    def settle(self, staged: Mark, marks: Marks) -> bool:
+        """Return True once a staged message is published, or False once it never will be."""
         while True:
-            turn += 1
-            name, message = draft.seal(floor)
-            claim = name.encode() + b"\n" + message.line
-            won = False
-            try:
-                won = self._bucket.create(_path(turn), claim)
-                # Some servers accept the condition and ignore it. A room's first say finds out.
-                if won and turn == 0 and self._bucket.create(_path(turn), claim):
-                    break
-                # If we lost, the winner may still be our own first try, whose reply was lost.
-                winner = self._publish(turn, name, message.line) if won else self._finish(turn)
-            except StoreError as error:
-                if not won and not isinstance(error, Outage):
-                    raise
-                raise type(error)(
-                    f"{error} (message {message.id} may still appear; look before repeating it)"
-                ) from None
-            if winner == name:
-                return message
-            floor = max(floor, winner[:36])
-        with suppress(StoreError):
-            self._bucket.delete(_path(turn))
-        raise self._bucket.unordered()
+            if marks.floor >= staged.id:
+                finished = marks.claim_below(staged.id)
+            else:
+                finished = self._advance(staged, marks)
+            # A listing can miss a claim, so only one that spans the id decides.
+            if finished and (claim := self._read(finished)).last >= staged.id:
+                return staged in claim.batch
+            pause = min(self._round_trip * (2 + len(marks.waiting) / 2), _LONGEST_POLL)
+            self._bucket.pause(pause * random.uniform(0.6, 1.4))
+            began = time.monotonic()
+            marks = look(self._bucket, staged.id)
+            self._round_trip = min(self._round_trip, time.monotonic() - began)
 
-    def survey(self) -> tuple[int, str]:
-        """Finish the latest claim. Return its turn, and an id that no message is above."""
-        now = ids.mint()
-        if self._bucket.skips_ahead:
-            seen = 0
+    def _advance(self, staged: Mark, marks: Marks) -> Mark | None:
+        """Carry out the claim after the floor and return it, unless it is left to another."""
+        current = marks.claim_below(staged.id)
+        if current and current.id == marks.floor:
+            ours = self._has_stalled(marks)
+        else:
+            current = Mark(marks.floor, CLAIM)
+            due = max(marks.due, staged.id)
+            ours = self._win(current, sorted({staged, *(m for m in marks.waiting if m.id <= due)}))
+        if not ours:
+            return None
+        together(
+            partial(self._carry_out, self._read(current)),
+            *([partial(staging.sweep, self._bucket, marks.leftovers)] if marks.leftovers else []),
+        )
+        return current
 
-            def enough(path: str) -> bool:
-                nonlocal seen
-                seen += 1
-                return path > FOLDER or seen > _PAGE - 20
+    def _win(self, place: Mark, batch: list[Mark]) -> bool:
+        lines = [self._me, *(f"{mark.size} {mark.path}".encode() for mark in batch)]
+        if self._bucket.create(place.path, b"\n".join(lines)):
+            self._known[place.id] = Claim(batch, batch[-1].id, self._me)
+        # If we lost, the winner may still be our own first try, whose reply was lost.
+        return self._read(place).winner == self._me
 
-            listing, whole = self._bucket.list("/", now, enough, _PAGE, recursive=True)
-            turn, newest = self._finish_latest(listing)
-            if whole or turn >= 0:
-                return turn, max(now, newest, *select(listing, now))[:36]
-        # Much lies ahead of our clock, or the service can't skip: go to the claims directly.
-        listing = self._bucket.list(FOLDER, enough=lambda _: True, page=_PAGE)[0]
-        turn, newest = self._finish_latest(listing)
-        floor = max(now, newest)
-        return turn, max([floor, *select(self._bucket.list("/", floor)[0], floor)])[:36]
+    def _has_stalled(self, marks: Marks) -> bool:
+        patience = _LEAST_PATIENCE + 3 * self._round_trip * len(marks.waiting)
+        patience = min(patience, _MOST_PATIENCE) * random.uniform(1, 1.5)
+        now = time.monotonic()
+        return now > self._help_at.setdefault(marks.floor, now + patience)
 
-    def _finish_latest(self, listing: dict[str, int]) -> tuple[int, str]:
-        path = min(filter(_is_claim, listing), default="")
-        turn = _TOP - int(path[len(FOLDER) :]) if path else -1
-        return turn, self._finish(turn) if path and listing[path] <= _LARGEST else ""
+    def _carry_out(self, claim: Claim) -> None:
+        staging.publish(self._bucket, claim.batch, self.at_hand)
+        together(
+            partial(self._bucket.create, Mark(claim.last, DONE).path, b""),
+            *(partial(staging.erase, self._bucket, mark) for mark in claim.batch),
+        )
 
-    def _finish(self, turn: int) -> str:
-        """See to it that a claim's message is published, and return its name."""
-        claim = self._bucket.read(_path(turn))
-        head, _, data = (claim or b"").partition(b"\n")
-        name = head[:200].decode("ascii", "replace")
-        if not is_name(name):
-            return ""
-        return self._publish(turn, name, data) if data else name
+    def _read(self, place: Mark) -> Claim:
+        if place.id not in self._known:
+            data = self._bucket.read(place.path) if place.size <= _LARGEST_CLAIM else None
+            self._known[place.id] = _decode(place.id, data or b"")
+        return self._known[place.id]
 
-    def _publish(self, turn: int, name: str, data: bytes) -> str:
-        self._bucket.create(name, data)
-        self._bucket.overwrite(_path(turn), name.encode())
-        return name
+
+def _decode(after: str, data: bytes) -> Claim:
+    winner, *lines = data.split(b"\n")
+    batch = []
+    for line in lines:
+        size, _, path = line.partition(b" ")
+        if size.isdigit() and len(size) < 10:
+            mark = parse(path.decode("ascii", "replace"), int(size))
+            if mark and mark.holds_text and mark.id > after:
+                batch.append(mark)
+    batch.sort()
+    # A damaged claim publishes nothing, and the chain goes on from the very next id.
+    last = batch[-1].id if batch else ids.from_number(ids.to_number(after) + 1)
+    return Claim(batch, last, winner)
