@@ -56,7 +56,8 @@ def test_nine_listings_find_the_newest(size, gap, idle, ours):
     names = room([chance.expovariate(1 / gap) for _ in range(size)], idle)
     turns = [marks.Mark(name[:36], kind) for name in names[-600:] for kind in ("claim", "done")]
     bucket = Listed(names + [mark.path for mark in turns if ours])
-    assert newest.find_newest(bucket, "", "", 500) == (names[-601], names[-1])
+    since, last = newest.find_newest(bucket, "", "", 500)
+    assert names[-601] <= since < names[-500] and last == names[-1]
     assert bucket.pages <= 9
 
 

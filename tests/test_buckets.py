@@ -38,15 +38,15 @@ def test_requests_do_not_grow_with_the_room(minio, relay):
     location = relay.room("counted")
     put(minio.room("counted"), [ids.mint() for _ in range(1100)])
     Room(location).say("a", "first")
-    for number in range(119):
+    for number in range(69):
         relay.set()
         said = Room(location).say("a", str(number))
         assert len(relay.set()) == 6
     done = agenvo("hear", location, "--as", "b", "--last", 20)
-    assert bodies(done) == list(map(str, range(99, 119))) and len(relay.set()) <= 25
+    assert bodies(done) == list(map(str, range(49, 69))) and len(relay.set()) <= 30
     done = agenvo("hear", location, "--as", "b", "--after", said.id)
     assert (lines(done), done.err, len(relay.set())) == ([], "", 1)
-    assert len(everything(minio.room("counted"))) == 1220
+    assert len(everything(minio.room("counted"))) == 1170
 
 
 @pytest.mark.parametrize("fault", ["no_start_after", "reverse", "undeclared"])

@@ -62,7 +62,11 @@ class Bucket:
             raise InputError("the room's URI has an empty endpoint; fill it in or remove it")
         try:
             self._plain: Any = opendal.Operator.from_uri(uri.text)
-        except Exception as error:
+        except BaseException as error:
+            if "spawn worker thread" in str(error):
+                raise StoreError("OpenDAL can't start a thread; raise the process limit") from None
+            if not isinstance(error, Exception):
+                raise
             if "region" in str(error):
                 raise InputError(
                     f"no region for {uri.shown}; set AWS_REGION or the URI's region option"

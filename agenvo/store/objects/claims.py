@@ -53,7 +53,7 @@ class Claims:
                 finished = self._advance(staged, marks)
             # A listing can miss a claim, so only one that spans the id decides.
             if finished and (claim := self._read(finished)).last >= staged.id:
-                return staged in claim.batch
+                return any(mark.id == staged.id for mark in claim.batch)
             pause = min(self._round_trip * (2 + len(marks.waiting) / 2), _LONGEST_POLL)
             self._bucket.pause(pause * random.uniform(0.6, 1.4))
             began = time.monotonic()
@@ -68,12 +68,13 @@ class Claims:
         else:
             current = Mark(marks.floor, CLAIM)
             due = max(marks.due, staged.id)
-            ours = self._win(current, sorted({staged, *(m for m in marks.waiting if m.id <= due)}))
+            others = [mark for mark in marks.waiting if mark.id <= due and mark.id != staged.id]
+            ours = self._win(current, sorted([staged, *others]))
         if not ours:
             return None
         together(
             partial(self._carry_out, self._read(current)),
-            *([partial(staging.sweep, self._bucket, marks.leftovers)] if marks.leftovers else []),
+            partial(staging.sweep, self._bucket, marks.leftovers),
         )
         return current
 

@@ -80,14 +80,14 @@ class Marks:
         return max(below, default=None)
 
 
-def look(bucket: Bucket, below: str = "~", page: int = PAGE) -> Marks:
-    """List a page of marks, and more if that is needed to reach a boundary below an id."""
+def look(bucket: Bucket, below: str = "~", page: int = PAGE, pages: int = 1) -> Marks:
+    """List some pages of marks, and more if that is needed to reach a boundary below an id."""
     boundary = end = FENCE + "~"
 
     def enough(path: str, count: int) -> bool:
         nonlocal boundary
         if path < boundary and (mark := parse(path, 0)) and mark.is_boundary and mark.id < below:
             boundary = path
-        return path > end or (path >= boundary and fills(page, count))
+        return path > end or (path >= boundary and fills(page * pages, count))
 
     return Marks(bucket.list(FOLDER, enough=enough, page=page)[0])

@@ -69,9 +69,11 @@ class _Guess:
     """Chooses where to list next. It works on ids as numbers, and only speed depends on it."""
 
     def __init__(self, bucket: Bucket, high: str, count: int) -> None:
-        turns = [m.id for m in look(bucket, page=PAGE).all if m.is_boundary and m.id < high]
-        self._hint = turns[0] if turns else ""  # up to some hundreds of turns ago
-        self._end = _number(turns[-1] if turns else min(ids.mint(), high))  # probably
+        marks = look(bucket, page=PAGE, pages=2).all
+        # Each turn has a message or more, so the names that are wanted begin among these.
+        self._turns = sorted({m.id for m in marks if m.is_boundary and m.id < high})[-count:]
+        self._end = _number(self._turns[-1] if self._turns else min(ids.mint(), high))  # probably
+        self._tries = 0
         self._aim = (count + PAGE) // 2
         self._found = 0
         self._stretch = 0  # where the present density began
@@ -85,16 +87,15 @@ class _Guess:
         gap = max(1, (low - _number(recent[0])) // (len(recent) - 1))
         if not self._gap or gap < self._gap // 16:
             self._stretch, self._gap, self._stride = low - gap * len(below), gap, 4
-        if hint := self._hint:
-            self._hint = ""
-            return hint
+        if turns := [turn for turn in self._turns if below[-1] < turn < high]:
+            return self._among(turns, below)
         if top - low < 3 * gap * PAGE:
             return ""
         if len(found) > self._found:
             # The last step back brought names, so another one may bring the rest.
             self._found = len(found)
             if len(found) > 10:
-                gap = (_number(found[-1]) - top) // len(found)
+                gap = (_number(found[:100][-1]) - top) // len(found[:100])
             return _id(top - gap * (self._aim - len(found)))
         if low < self._end <= top and not found:
             return _id(self._end - gap * self._aim)
@@ -102,6 +103,16 @@ class _Guess:
         near, far = low - self._stretch, top - self._stretch
         self._stride *= 4
         return _id(self._stretch + min(near * self._stride, isqrt(near * far)))
+
+    def _among(self, turns: list[str], below: list[str]) -> str:
+        """Try the oldest turn, then judge by how many turns its page took, then halve."""
+        self._tries += 1
+        if self._tries == 1:
+            return turns[0]
+        if self._tries == 2:
+            on_page = sum(below[0] < turn < below[-1] for turn in self._turns)
+            return turns[-min(len(turns), 1 + on_page * self._aim // len(below))]
+        return turns[len(turns) // 2]
 
 
 def _number(name: str) -> int:

@@ -23,6 +23,7 @@ _UPLOADS = 4  # the limit has time for so many, on top
 
 
 def say(bucket: Bucket, draft: Draft) -> Message:
+    """`draft.above` stays empty: which message comes just before this one is not known."""
     size = len(draft.with_id(ORIGIN)[1].line)
     bucket = bucket.limited(LIMIT_SECONDS + _UPLOADS * size // SLOWEST_UPLOAD)
     overtaken: list[Mark] = []

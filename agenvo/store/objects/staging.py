@@ -24,7 +24,8 @@ def publish(bucket: Bucket, batch: list[Mark], at_hand: dict[str, bytes]) -> Non
     for mark in batch:
         if mark.size > LARGE and bucket.copy(mark.path, mark.name):
             continue
-        if text := text_of(mark) if mark.size > LARGE else next(small):
+        text = text_of(mark) if mark.size > LARGE else next(small)
+        if text:
             bucket.create(mark.name, text)
 
 
