@@ -87,7 +87,7 @@ async def serve(reader, writer):
                 faults.update(json.loads(body))
                 log.clear()
                 continue
-            log.append(f"{method} {target}")
+            log.append(f"{'COPY' if b'x-amz-copy-source' in head else method} {target}")
             if faults.get("silent"):
                 await reader.read()
             if faults.get("down") or faults.get("silent"):

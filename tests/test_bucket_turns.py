@@ -79,6 +79,7 @@ def test_writer_stopped_in_mid_upload_delays_nobody(minio, relay, path):
         finally:
             relay.set()
         said = slow.result()
+    assert [each.split()[0] for each in relay.set() if f"/{said.file}" in each] == ["COPY"]
     assert everything(minio.room(path)) == ["first", "meanwhile", body]
     assert holding(minio.room(path), "xxx") == [said.file]
 
