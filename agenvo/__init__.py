@@ -1,9 +1,24 @@
 """A conversation log for AI agents that share a room."""
 
 from .errors import AgenvoError, InputError, StoreError
-from .listener import Listener
-from .message import Message
-from .room import Room
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .listener import Listener
+    from .message import Message
+    from .room import Room
+else:
+    # Loaded on first use, so that the command starts far enough to name a module that is missing.
+    _HOMES = {"Listener": "listener", "Message": "message", "Room": "room"}
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(__import__(_HOMES[name], globals(), level=1), name)
+
+    def __dir__():
+        return [*globals(), *_HOMES]
+
 
 __all__ = ["AgenvoError", "InputError", "Listener", "Message", "Room", "StoreError", "__version__"]
 __version__ = "1.0.0"

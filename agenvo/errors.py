@@ -21,6 +21,16 @@ class Outage(StoreError):
     """The store did not answer, and may answer later."""
 
 
+def explained(error: BaseException) -> str:
+    """Return the line that tells a user of this error, or '' if it is a fault of ours."""
+    if isinstance(error, ModuleNotFoundError) and error.name and "agenvo" not in error.name:
+        return (
+            f"{sys.executable} lacks the standard module {error.name}; install Python's whole "
+            "library (on Debian and Ubuntu: apt-get install python3)"
+        )
+    return str(error) if isinstance(error, AgenvoError) else ""
+
+
 def harmless(text: str, keep: str = "") -> str:
     """Spell out the characters that could steer a terminal, other than those in `keep`."""
     import re

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     T = TypeVar("T")
 
 _HELD_SECONDS = 3
+_SHORT_PATH = 170  # characters; with the names that we add, it stays within Windows' limit
 
 
 def own_folder(variable: str, usual: str) -> str:
@@ -26,7 +27,12 @@ def own_folder(variable: str, usual: str) -> str:
     if not os.path.isabs(base):
         base = os.environ.get("LOCALAPPDATA", "") if os.name == "nt" else ""
         base = base or os.path.expanduser(usual)
-    return os.path.join(base, "agenvo") if os.path.isabs(base) else ""
+    return extensible(os.path.join(base, "agenvo")) if os.path.isabs(base) else ""
+
+
+def extensible(path: str) -> str:
+    """Return a spelling of the path that can take our names after it, and if possible its own."""
+    return path if len(path) <= _SHORT_PATH else long_path(path)
 
 
 def state_folder() -> str:
@@ -104,9 +110,15 @@ def when_free(action: Callable[[], T]) -> T:
         time.sleep(0.005)
 
 
+def read_file(path: str, most: int = sys.maxsize) -> bytes:
+    """Return a file that `replace_file` may be replacing, or its first `most` bytes."""
+    with when_free(lambda: open(long_path(path), "rb")) as file:
+        return file.read(min(os.fstat(file.fileno()).st_size, most))
+
+
 def replace_file(path: str, data: bytes, mode: int = 0o666, durable: bool = True) -> None:
     """Put `data` at `path`, whole. An existing file keeps its mode and its links."""
-    path = os.path.realpath(path)
+    path = os.path.realpath(long_path(path))
     draft = f"{path}.{os.urandom(4).hex()}.tmp"
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
@@ -116,16 +128,36 @@ def replace_file(path: str, data: bytes, mode: int = 0o666, durable: bool = True
             file.flush()
             if durable:
                 sync(file.fileno())
-        os.replace(draft, path)
-    finally:
+        when_free(lambda: os.replace(draft, path))
+    except BaseException:
         if os.path.exists(draft):
-            os.unlink(draft)
+            remove_file(draft)
+        raise
+    if durable:
+        _sync_name(path)
+
+
+def remove_file(path: str) -> None:
+    when_free(lambda: os.unlink(long_path(path)))
+
+
+def _sync_name(path: str) -> None:
+    """Make a rename outlast a power cut, which would otherwise bring the old file back."""
+    try:
+        folder = os.open(os.path.dirname(path), os.O_RDONLY)
+    except PermissionError:
+        return  # Windows opens no directory, and nor does POSIX one that we may only write
+    try:
+        sync_directory(folder)
+    finally:
+        os.close(folder)
 
 
 def lock_file(path: str, patience: float) -> int | None:
     """Lock a file, made if need be. Return its descriptor, or None if it stays in use."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    lock, deadline = os.open(path, os.O_RDWR | os.O_CREAT, 0o600), time.monotonic() + patience
+    lock = when_free(lambda: os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
+    deadline = time.monotonic() + patience
     try:
         while not _try_lock(lock):
             if time.monotonic() >= deadline:

@@ -111,6 +111,7 @@ def test_stop_waits_for_a_call_without_holding_the_cursor(room, session):
         assert delivered(waiting.json()) == ["reply"]
 
 
+@posix
 def test_waiting_stop_ends_with_its_client(session):
     agent = session()
     agent.prompt()
@@ -135,6 +136,7 @@ def test_waiting_stop_that_gemini_has_given_up_on_takes_nothing(room, session, t
     assert state_of(room).sessions[0].phase == ("idle" if how == "esc" else "busy")
 
 
+@posix
 def test_second_session_does_not_wait_at_its_stop(session):
     session().ready()
     with session().begin("stop", "--wait", 600) as waiting:

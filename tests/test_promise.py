@@ -63,6 +63,7 @@ def test_second_listing_is_bounded_by_the_first(room, monkeypatch):
     assert bodies(Room(room).hear("r")) == ["first"]
 
 
+@posix
 def test_message_is_synced_then_published_then_the_room_is_synced(room, monkeypatch):
     Room(room).say("a", "first")
     real, events = os.fsync, []

@@ -7,7 +7,7 @@ import os
 import sys
 
 from .. import __version__
-from ..errors import AgenvoError, InputError, report
+from ..errors import AgenvoError, InputError, explained, report
 from .output import write
 
 TYPE_CHECKING = False
@@ -53,11 +53,11 @@ status: 0 success, 1 the store or the output failed, 2 bad usage or input
 
 def main() -> NoReturn:
     """Run the command in `sys.argv`, and end the process."""
-    gc.freeze()  # nothing that is loaded by now becomes garbage
     try:
+        _prepare()
         status = _run(sys.argv[1:])
-    except AgenvoError as error:
-        report(str(error))
+    except (AgenvoError, ModuleNotFoundError) as error:
+        report(explained(error) or repr(error))
         status = 2 if isinstance(error, InputError) else 1
     except BrokenPipeError:
         status = 1
@@ -65,6 +65,18 @@ def main() -> NoReturn:
         status = 130
     # All output is written by now. Tearing the interpreter down would add a tenth to a say.
     os._exit(status)
+
+
+def _prepare() -> None:
+    if sys.platform == "win32":
+        from .windows import use_utf8
+
+        use_utf8()
+    # Here, so that every command, even --version, tells if this Python can't run the library.
+    from .. import room  # noqa: F401
+
+    if hasattr(gc, "freeze"):  # PyPy lacks it
+        gc.freeze()  # nothing that is loaded by now becomes garbage
 
 
 def _run(arguments: list[str]) -> int:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-from pathlib import Path
 
 from ..clients import NAMES, dialect
 from ..clients.launcher import LONGEST_WAIT
@@ -12,7 +11,7 @@ from ..clients.settings import lay_out
 from ..connections import Connection
 from ..doors.connect import Change, alone, keepable, usual_room
 from ..errors import StoreError, harmless, report, shown
-from ..files import current_directory, state_folder
+from ..files import current_directory, read_file, state_folder
 from ..inbox import Inbox
 from ..inbox.brake import MAX_TURNS
 from ..message import load
@@ -139,7 +138,7 @@ def _difference(path: str, data: bytes) -> list[str]:
     def lines(text: bytes) -> list[str]:
         return [line.rstrip(",") for line in text.decode(errors="replace").splitlines()]
 
-    old = Path(path).read_bytes() if os.path.exists(path) else b""
+    old = read_file(path) if os.path.exists(path) else b""
     known = set(lines(old))
     if path.endswith(".json") and old.strip():  # a line may be new only by its layout
         known.update(lines(lay_out(load(old), old)))

@@ -8,7 +8,7 @@ import os
 from ..clients import NAME_VARIABLE, NAMES, NUDGED, WAKE_SECONDS, client_of, dialect
 from ..clients.client import PROBE, STOP, Client, Event
 from ..doors.hook import Hook, answer_under_runner
-from ..errors import AgenvoError, InputError, report
+from ..errors import AgenvoError, InputError, explained, report
 from ..files import current_directory
 from ..inbox.brake import MAX_TURNS
 from ..message import compact, load
@@ -28,7 +28,7 @@ def run(arguments: list[str]) -> int:
     try:
         return _run(arguments)
     except (Exception, KeyboardInterrupt) as error:
-        report(str(error) if isinstance(error, AgenvoError) else f"the hook failed: {error!r}")
+        report(explained(error) or f"the hook failed: {error!r}")
         return 0
 
 
@@ -178,16 +178,17 @@ def _answer(args: argparse.Namespace, client: Client, arguments: list[str]) -> N
 def _read_event() -> Event:
     """Read one JSON value, without waiting for the client to close the pipe after it."""
     data = bytearray()
-    while True:
-        data += (chunk := os.read(0, 1 << 20))
-        if len(data) > _LARGEST_EVENT:
-            raise InputError("the event is over 64 MiB; messages wait for the next one")
-        if not chunk or chunk.rstrip().endswith(b"}"):
-            try:
-                return Event(load(bytes(data)), reader_gone)
-            except InputError:
-                raise
-            except ValueError as error:
-                if not chunk:
-                    problem = f"a hook reads one JSON event on stdin, but got: {error}"
-                    raise InputError(problem) from None
+    with open(0, "rb", closefd=False) as source:  # os.read would garble a Windows console's text
+        while True:
+            data += (chunk := source.read1(1 << 20))
+            if len(data) > _LARGEST_EVENT:
+                raise InputError("the event is over 64 MiB; messages wait for the next one")
+            if not chunk or chunk.rstrip().endswith(b"}"):
+                try:
+                    return Event(load(bytes(data)), reader_gone)
+                except InputError:
+                    raise
+                except ValueError as error:
+                    if not chunk:
+                        problem = f"a hook reads one JSON event on stdin, but got: {error}"
+                        raise InputError(problem) from None

@@ -7,6 +7,9 @@ import sys
 
 from ..errors import StoreError, harmless
 
+if sys.platform == "win32":
+    from . import windows
+
 
 def write_some(data: memoryview) -> int:
     """Write at least one byte, and return how many."""
@@ -14,6 +17,8 @@ def write_some(data: memoryview) -> int:
         raise StoreError("stdout is closed; give it somewhere to go")
     while True:
         try:
+            if sys.platform == "win32":
+                return windows.write_some(data)
             return os.write(1, data)
         except BlockingIOError:
             import select

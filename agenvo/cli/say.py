@@ -150,7 +150,8 @@ def read_text(path: str, hint: str = "") -> str:
         ) as file:
             if path == "-" and os.name != "nt":
                 os.set_blocking(0, True)  # or a slow pipe would look as if it had ended
-            data = file.read(most + 1)
+            # Python refuses so large a read from a Windows console.
+            data = file.read() if file.isatty() else file.read(most + 1)
     except OSError as error:
         raise InputError(
             f"can't read {source}: {error.strerror}; {hint or 'check the path'}"

@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from ..connections import Connection
 from ..connections.checkout import around, checkout_of
+from ..files import read_file
 from . import NAME_VARIABLE
 from .claude import ALLOWED
 from .settings import Settings
@@ -71,8 +72,9 @@ def _command(path: str) -> list[str]:
     """
     if not os.path.isfile(path):
         return []
-    with suppress(OSError, ValueError), open(path, encoding="utf-8-sig", errors="replace") as file:
-        texts = [json.loads(each) for each in re.findall(r'"(?:[^"\\\n]|\\.)*"', file.read())]
+    with suppress(OSError, ValueError):
+        whole = read_file(path).decode(errors="replace")
+        texts = [json.loads(each) for each in re.findall(r'"(?:[^"\\\n]|\\.)*"', whole)]
         texts = [text for text in texts if text != "args"]
         for number, text in enumerate(texts):
             words = texts[number : number + 7]

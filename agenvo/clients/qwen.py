@@ -14,7 +14,7 @@ import os
 import re
 from itertools import takewhile
 
-from ..files import home_of
+from ..files import home_of, read_file
 from ..inbox import processes, turns
 from ..inbox.session import BUSY, IDLE, INTERRUPTED, WOKEN
 from ..message import compact
@@ -55,8 +55,8 @@ def _configured(key: str) -> list[str]:
     values = []
     for path in (os.path.join(".qwen", "settings.json"), _user_settings()):
         if os.path.isfile(path) and os.access(path, os.R_OK):
-            with open(path, encoding="utf-8", errors="replace") as file:
-                values += re.findall(rf'"{key}"\s*:\s*"?(\w+)', file.read())
+            text = read_file(path).decode(errors="replace")
+            values += re.findall(rf'"{key}"\s*:\s*"?(\w+)', text)
     return values
 
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from ..errors import InputError, StoreError
-from ..files import replace_file
+from ..files import read_file, remove_file, replace_file
 from ..message import load
 from . import NAME_VARIABLE
 from .launcher import Handlers
@@ -161,8 +161,7 @@ def lay_out(settings: object, like: bytes) -> bytes:
 
 def _stored(path: str) -> bytes | None:
     try:
-        with open(path, "rb") as file:
-            return file.read()
+        return read_file(path)
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -171,7 +170,7 @@ def _stored(path: str) -> bytes | None:
 
 def _store(path: str, data: bytes | None) -> None:
     if data is None:
-        os.unlink(path)
+        remove_file(path)
         _remove_empty_folders(os.path.dirname(path))
         return
     os.makedirs(os.path.dirname(path), exist_ok=True)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 
 from ..errors import InputError, StoreError
-from ..files import connections_folder, digest, replace_file, state_folder
+from ..files import connections_folder, digest, read_file, replace_file, state_folder
 from ..inbox.brake import MAX_TURNS
 from ..inbox.record import Record
 from ..message import load
@@ -187,8 +187,7 @@ def _refuse_if_known(directory: str, client: str, advice: str) -> Connection | N
 
 def _read(key: str) -> Connection | None:
     try:
-        with open(Connection(key=key).path, "rb") as file:
-            return Connection.load(load(file.read(1 << 20)))
+        return Connection.load(load(read_file(Connection(key=key).path, 1 << 20)))
     except (OSError, ValueError, TypeError):
         return None
 

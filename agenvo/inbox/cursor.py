@@ -10,7 +10,7 @@ import time
 
 from .. import ids
 from ..errors import InputError, StoreError
-from ..files import lock_file, replace_file
+from ..files import extensible, lock_file, long_path, read_file, replace_file
 from ..message import compact, is_name, load
 from .state import Reply, State
 
@@ -22,8 +22,7 @@ if TYPE_CHECKING:
 def owner_of(path: str) -> tuple[str, str | None] | None:
     """Return the room and the speaker of a cursor file, if it is one."""
     try:
-        with open(path, "rb") as file:
-            saved = load(file.read(1 << 20))
+        saved = load(read_file(path, 1 << 20))
         return str(saved["room"]), saved["speaker"]
     except (OSError, ValueError, KeyError, TypeError):
         return None
@@ -35,8 +34,8 @@ class Cursor:
     def __init__(self, room: str, speaker: str | None, path: str, patience: float = 10) -> None:
         if not path:
             raise InputError("the cursor's path is empty; name a file")
-        self.path = os.path.realpath(os.path.expanduser(path))
-        if self.path.startswith(room + os.sep):
+        self.path = extensible(os.path.realpath(os.path.expanduser(path)))
+        if long_path(self.path).startswith(long_path(room) + os.sep):
             raise InputError(f"the cursor {self.path} is inside the room; keep it elsewhere")
         self._owner = {"room": room, "speaker": speaker}
         self._patience = patience
@@ -113,8 +112,7 @@ class Cursor:
                 return self._latest
             if not os.path.isfile(self.path):
                 raise InputError(f"the cursor {self.path} is not a regular file; name another")
-            with open(self.path, "rb") as file:
-                return file.read(min(os.fstat(file.fileno()).st_size, 128 << 20))
+            return read_file(self.path, 128 << 20)
         except OSError as error:
             raise self.failure("read", error) from None
 

@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-HAS_PROC = os.path.exists("/proc/self/stat")
+HAS_PROC = os.name == "posix" and os.path.exists("/proc/self/stat")
 _SHELLS = ("sh", "bash", "dash", "zsh", "fish", "ksh", "ash", "csh", "tcsh", "pwsh", "nu")
 _EXITING, _SIGKILL = 0x4, 0x100  # among its flags, and among its pending signals
 _asked: dict[int, Process | None] = {}

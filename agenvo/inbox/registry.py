@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from ..errors import AgenvoError, InputError
-from ..files import digest, replace_file, state_folder
+from ..files import digest, read_file, replace_file, state_folder
 from ..message import compact, load
 from .cursor import Cursor, owner_of
 from .session import RUNNER
@@ -98,8 +98,7 @@ def enrolled(room: str | None) -> Iterator[tuple[str, str, str]]:
 
 def _read_card(path: str) -> tuple[str, str]:
     try:
-        with open(path, "rb") as file:
-            speaker, cursor = load(file.read())
+        speaker, cursor = load(read_file(path))
         return str(speaker), os.fsdecode(bytes.fromhex(cursor))
     except (OSError, ValueError, TypeError):
         return "", ""

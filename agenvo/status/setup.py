@@ -7,13 +7,13 @@ import re
 import shlex
 from collections.abc import Iterator
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 from ..clients import dialect, project_files
 from ..connections import Connection
 from ..connections.checkout import Checkout
 from ..errors import AgenvoError, StoreError, without_secrets
+from ..files import read_file
 from ..inbox import ROOM_GONE
 from ..message import load
 from ..room import Room
@@ -128,7 +128,7 @@ def _command(connection: Connection) -> str:
 
 def _read(path: str) -> bytes:
     try:
-        return Path(path).read_bytes() if os.path.isfile(path) else b""
+        return read_file(path) if os.path.isfile(path) else b""
     except OSError:
         return b""
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 from binascii import crc32
 
-from ..files import digest, own_folder, replace_file
+from ..files import digest, own_folder, read_file, replace_file
 from ..listener import Listener
 from ..message import compact, load
 from ..query import Query
@@ -53,8 +53,7 @@ class Cache:
         self._path = folder and os.path.join(folder, f"{digest(identity)}.{kind.NAME}")
         self._data = b""
         try:
-            with open(self._path, "rb") as file:
-                self._data = file.read()
+            self._data = read_file(self._path)
             if self._data[:8] != b"%08x" % crc32(self._data[8:]):
                 raise ValueError("it is damaged")
             self.last, self.checksum, self.revision, self.skipped, self.state = load(self._data[8:])

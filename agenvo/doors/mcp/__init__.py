@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 
 from ... import __version__
 from ...clients import client_called
-from ...errors import AgenvoError, report
+from ...errors import AgenvoError, explained, report
 from ...message import MAX_BYTES, load
 from .definitions import DEFINITIONS
 from .tools import Call, Tools
@@ -213,7 +213,7 @@ class Server:
             try:
                 self._tools.run(call)
             except Exception as error:
-                problem = str(error) if isinstance(error, AgenvoError) else repr(error)
+                problem = explained(error) or repr(error)
                 try:
                     if call.answered or call.cancelled:
                         report(problem)

@@ -8,7 +8,8 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Any
 
 from ... import installation
 from ...errors import AgenvoError, InputError
@@ -68,31 +69,46 @@ def _tail(output: bytearray) -> str:
 
 @contextmanager
 def _started(command: list[str], environment: dict[str, str]) -> Iterator[subprocess.Popen[bytes]]:
-    """Start the command under a keeper, which ends it all once our end of a pipe is closed."""
-    theirs, ours = os.pipe()
-    kept = os.name == "posix"
-    keeper = [*installation.command(), "run", f"--keep={theirs}"] if kept else []
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        process = subprocess.Popen(
-            keeper + command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            bufsize=0,
-            env=environment,
-            start_new_session=True,
-            pass_fds=[theirs] if kept else [],
-        )
-    except OSError as error:
-        os.close(ours)
-        raise InputError(f"can't run {command[0]}: {error.strerror}; check it") from None
-    finally:
-        os.close(theirs)
-    try:
+    """Start the command so that it and its children end with this block, or with this process."""
+    with ExitStack() as ending:
+        before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        ending.callback(signal.signal, signal.SIGTERM, before)
+        try:
+            process = _start(command, environment, ending)
+        except OSError as error:
+            raise InputError(f"can't run {command[0]}: {error.strerror}; check it") from None
         yield process
-    finally:
-        os.close(ours)
-        if not kept:
-            process.kill()
-        process.wait()
-        signal.signal(signal.SIGTERM, before)
+
+
+def _piped(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options)
+
+
+if sys.platform == "win32":
+    from .job import SUSPENDED, Job
+
+    def _start(
+        command: list[str], environment: dict[str, str], ending: ExitStack
+    ) -> subprocess.Popen[bytes]:
+        job = ending.enter_context(closing(Job()))
+        process = _piped(command, env=environment, creationflags=SUSPENDED)
+        ending.callback(process.wait)
+        ending.callback(process.kill)
+        job.adopt(process.pid)
+        return process
+
+else:
+
+    def _start(
+        command: list[str], environment: dict[str, str], ending: ExitStack
+    ) -> subprocess.Popen[bytes]:
+        """Start it under a keeper, which ends it all once our end of a pipe is closed."""
+        theirs, ours = os.pipe()
+        kept = [*installation.command(), "run", f"--keep={theirs}", *command]
+        try:
+            process = _piped(kept, env=environment, start_new_session=True, pass_fds=[theirs])
+            ending.callback(process.wait)
+        finally:
+            os.close(theirs)
+            ending.callback(os.close, ours)  # which comes before the wait
+        return process
