@@ -15,7 +15,7 @@ SELECTED = {
     "test_hear.py": "cursor or follower or position",
     "test_contract.py": "",
     "test_restores.py": "moved_away or None-2100-swap_in or (fast_clock and make_anew)",
-    "test_runner.py": "one_reply or no_output or one_of_three or two_runners or deleted_in_mid_turn",
+    "test_runner.py": "one_reply or no_output or one_of_three or two_runners or deleted_in_mid",
     "test_http.py": "say_hear_and_who or outlives_the_room or taken_port or ring",
     "test_mcp.py": "handshake or waiting_call or end_of_input",
     "test_hook.py": "parallel_hooks or only_a_call or stop_waits",
