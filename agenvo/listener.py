@@ -209,9 +209,10 @@ class Listener:
 
     def _skip_to_last(self, count: int) -> list[str]:
         """Move to just before the last `count` messages that pass; return the names to read."""
-        names = self._store.names(self._start(), self._query.stop, _NEWEST)
+        most = max(_NEWEST, 2 * count)
+        names = self._store.names(self._start(), self._query.stop, most)
         first, kept = self._search_back(names, count)
-        if first == 0 and len(names) == _NEWEST:
+        if first == 0 and len(names) == most:
             names = self._store.names(self._start(), self._query.stop)
             first, kept = self._search_back(names, count)
         if first:

@@ -10,6 +10,7 @@ from s3 import Relay, holding, old_actor, operator, speak_at_once
 from support import Running, actor, agenvo, bodies, eventually, everything, lines, posix, refused
 
 from agenvo import Room, StoreError, ids
+from agenvo.errors import Outage
 from agenvo.store.objects import claims, marks, speaking
 from agenvo.store.objects.bucket import Bucket
 
@@ -169,6 +170,48 @@ def test_say_that_was_killed_can_be_repeated_safely(minio, path, step):
     Room(location).say("a", "once", unless_said_after="")
     Room(location).say("a", "last")
     assert everything(location) == ["first", "once", "last"]
+
+
+@pytest.mark.parametrize("part", [".claim", ".a.json", ".done"])
+@pytest.mark.parametrize("again", ["deploy", "other"])
+def test_say_that_failed_in_an_outage_is_not_doubled_by_its_repeat(
+    minio, path, before, part, again
+):
+    def fail():
+        raise Outage("down")
+
+    room = Room(minio.room(path))
+    if part == ".a.json":  # which the staged copy's name ends with too
+        before("create", ".claim", lambda: before("create", part, fail))
+    else:
+        before("create", part, fail)
+    with pytest.raises(StoreError, match="may still appear; unless it has, it is safe to repeat"):
+        room.say("a", "deploy")
+    appeared = "deploy" in everything(minio.room(path))
+    assert appeared == (part == ".done")
+    Room(minio.room(path)).say("a", again)
+    room.say("a", "deploy")
+    repeat = [again] if appeared or again == "other" else []
+    assert everything(minio.room(path)) == ["first", "deploy", *repeat, "deploy"]
+
+
+def test_writer_that_was_paused_does_not_wait_as_long_again(minio, path, before, monkeypatch):
+    room, real, pauses = Room(minio.room(path)), time.monotonic, []
+
+    def paused_and_overtaken():
+        room.say("b", "overtaker")
+        monkeypatch.setattr(time, "monotonic", lambda: real() + 40)
+
+    before("create", ".staged", paused_and_overtaken)
+    monkeypatch.setattr(Bucket, "pause", lambda _, seconds: pauses.append(seconds))
+    said = room.say("a", "late")
+    assert sum(pauses) < 2 and ids.seconds(said.id) < time.time() + 2
+    assert everything(minio.room(path)) == ["first", "overtaker", "late"]
+
+
+def test_option_with_two_values_is_refused(minio):
+    twice = minio.room() + "&aws_endpoint=http://127.0.0.1:1"
+    refused(agenvo("hear", twice, "--all"), 2, "two values for endpoint")
 
 
 def test_say_has_a_time_limit(minio, path, monkeypatch):

@@ -77,6 +77,7 @@ class Uri:
             for key, value in parse_qsl(parts.query, keep_blank_values=True)
         ]
         self.options = dict(given)
+        self._contested = sorted({key for key, value in given if value != self.options[key]})
         path = parts.path.replace("\\", "/") if self.scheme == "file" else parts.path
         self.path = posixpath.normpath("/" + unquote(path).lstrip("/"))
         self.bucket = self.host or self.options.get("bucket") or self.options.get("container", "")
@@ -112,6 +113,8 @@ class Uri:
                     f"the room's URI has an unknown option{f' {key!r}' if named else ''}; "
                     + (f"did you mean {like[0]!r}?" if like else "remove it (write & as %26)")
                 )
+        for key in self._contested:
+            raise InputError(f"the room's URI has two values for {key}, or its alias; keep one")
 
     def endpoint(self) -> str:
         """Return the host and port of a server other than the service's own, or ''."""

@@ -14,6 +14,7 @@ from .bucket import Bucket
 from .newest import find_newest
 from .rereads import Rereads
 from .threads import ahead
+from .unsure import Unsure
 
 _SMALL = 1 << 16
 _FIRST_POLL, _LAST_POLL = 0.05, 2.0
@@ -36,7 +37,7 @@ class ObjectStore:
         return not self._missing
 
     def append(self, draft: Draft) -> Message:
-        return speaking.say(self._bucket, draft)
+        return speaking.say(self._bucket, draft, Unsure(self.identity(), draft.speaker))
 
     def finish(self) -> None:
         speaking.finish(self._bucket)

@@ -6,7 +6,7 @@ import time
 
 from .bucket import Bucket
 
-_KEPT_BYTES, _KEPT_SECONDS = 4 << 20, 10
+_KEPT_BYTES, _KEPT_SECONDS = 40 << 20, 30
 
 
 class Rereads:

@@ -8,24 +8,29 @@ that time has come before it calls the message due, which keeps ids close to the
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 
 from ... import ids
 from ...errors import Outage, StoreError
-from ...message import Draft, Message
+from ...message import Damaged, Draft, Message, decode
 from .. import select
 from . import fence, staging
 from .bucket import SLOWEST_UPLOAD, Bucket, fills
 from .claims import Claims
 from .marks import DUE, EARLY, ORIGIN, PAGE, STAGED, Mark, Marks, look
+from .unsure import Unsure
 
 LIMIT_SECONDS = 60.0
 _UPLOADS = 4  # the limit has time for so many, on top
+_LONGEST_WAIT = 2  # seconds, for an id's time; after that, ids run ahead of the clock for a while
 
 
-def say(bucket: Bucket, draft: Draft) -> Message:
+def say(bucket: Bucket, draft: Draft, unsure: Unsure) -> Message:
     """`draft.above` stays empty: which message comes just before this one is not known."""
     size = len(draft.with_id(ORIGIN)[1].line)
     bucket = bucket.limited(LIMIT_SECONDS + _UPLOADS * size // SLOWEST_UPLOAD)
+    if earlier := _settle_unsure(bucket, draft, unsure):
+        return earlier
     overtaken: list[Mark] = []
     lead = 0.0
     try:
@@ -42,7 +47,7 @@ def say(bucket: Bucket, draft: Draft) -> Message:
                 bucket.create(staged.path, message.line)
                 uploaded = time.monotonic()
                 if lead:
-                    bucket.pause(chosen + lead - uploaded)
+                    bucket.pause(min(chosen + lead - uploaded, _LONGEST_WAIT))
                     bucket.create(Mark(message.id, DUE).path, b"")
                     marks = look(bucket, message.id)
                 if claims.settle(staged, marks):
@@ -50,14 +55,32 @@ def say(bucket: Bucket, draft: Draft) -> Message:
             except StoreError as error:
                 if uploaded is None and not isinstance(error, Outage):
                     raise
+                advice = "unless it has, it is safe to repeat it on this machine"
+                if not unsure.add(name):
+                    advice = "say something else, and look, before repeating it"
                 raise type(error)(
-                    f"{error} (message {message.id} may still appear; look before repeating it)"
+                    f"{error} (message {message.id} may still appear; {advice})"
                 ) from None
             overtaken.append(staged)
-            lead = max(2 * lead, 1.5 * (uploaded - began))
+            # A try that took longer than any upload should was paused, and the next won't be.
+            lead = max(2 * lead, 1.5 * min(uploaded - began, 1 + size / SLOWEST_UPLOAD))
     finally:
         for mark in overtaken:
             staging.erase(bucket, mark)
+
+
+def _settle_unsure(bucket: Bucket, draft: Draft, unsure: Unsure) -> Message | None:
+    """Publish or rule out what failed says have left. Return it if the draft repeats it."""
+    names, repeated = unsure.names(), None
+    if unseen := [name for name in names if bucket.read(name) is None]:
+        finish(bucket)
+    for name in unseen:
+        with suppress(Damaged):
+            if (data := bucket.read(name)) and draft.repeats(message := decode(name, data)):
+                repeated = message
+    for name in names:
+        unsure.remove(name)
+    return repeated
 
 
 def finish(bucket: Bucket) -> None:
