@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
 
+HUNG_SECONDS = 120
+_SLOWEST_DISK = 100_000  # bytes a second
 _HELD_SECONDS = 3
 _SHORT_PATH = 170  # characters; with the names that we add, it stays within Windows' limit
 
@@ -96,6 +98,18 @@ def sync_directory(fd: int) -> None:
     except OSError as error:
         if error.errno not in (errno.EINVAL, errno.ENOTSUP):
             raise
+
+
+def patience_for(size: int) -> int:
+    """Return the seconds after which a disk that is to store so many bytes counts as hung."""
+    return HUNG_SECONDS + size // _SLOWEST_DISK
+
+
+def hung(room: str, seconds: int) -> str:
+    return (
+        f"the disk or mount of {room} has not answered in {seconds} s; the message may still "
+        "appear, so once that is mended, say something else and look before repeating it"
+    )
 
 
 def when_free(action: Callable[[], T]) -> T:

@@ -23,6 +23,7 @@ GRACE_SECONDS = 5
 FOR_EVER = float("inf")
 _NEWEST = 500
 _KNOWN = 100
+_FORKS = 4
 
 
 class Listener:
@@ -50,6 +51,9 @@ class Listener:
         self.held = ""  # the latest file that was still being written
         self.skipped: Callable[[str], None] = lambda name: None
         self.went_back: Callable[[str], None] = lambda former: None
+        self._lost = ""  # a position that the room was found to lack
+        self.forks: list[str] = []  # see `_rejoin`
+        self.forked: Callable[[], None] = lambda: None
 
     @property
     def position(self) -> str:
@@ -139,7 +143,10 @@ class Listener:
     def ahead(self) -> str:
         """If the position is ahead of the room and of the clock, return a line that says so."""
         position = self.position
-        if not position or ids.seconds(position) <= time.time() or self._store.names(position):
+        if not position or ids.seconds(position) <= time.time():
+            return ""
+        onward = "".join(self._store.names(position)[:1])[:36]
+        if onward and position in (onward, ids.just_below(onward)):
             return ""
         return (
             f"the cursor {position} is ahead of the room and of this clock, so new messages may "
@@ -160,18 +167,62 @@ class Listener:
             before = self._place
             if not self._keep_bearings():
                 return []
-            self._unsure, names = False, names if self._place == before else None
+            self._unsure = False
+            names = None if self._place != before or self._lost else names
         if self._last is not None:
             names = self._skip_to_last(self._last)
             self._last = None
         elif names is None:
-            names = self._store.names(self._start(), self._query.stop)
+            names = self._list_onward()
         elif self._query.stop:
             names = [name for name in names if name < self._query.stop]
         if names:
             self.heard_at, self._disturbed = time.time(), False
             self._known = self._known[-_KNOWN:] + names[-_KNOWN:]
+            if self._lost:
+                self.forks, self._lost = (
+                    [*self.forks, f"{self._lost} {names[0][:36]}"][-_FORKS:],
+                    "",
+                )
+                self.forked()
         return names
+
+    def _list_onward(self) -> list[str]:
+        """Return the new names. The same listing shows whether the room has the position."""
+        position, start = self.position, self._start()
+        if start != past(position) or self._query.stop or not position:
+            return self._store.names(start, self._query.stop)
+        names = self._store.names(position)
+        if names and names[0] < start:
+            self._lost = "" if self._lost == position else self._lost
+            return [name for name in names if name > start]
+        if self._rejoin():
+            return self._store.names(self._start())
+        self._lost = self._lost or position
+        return names
+
+    def _rejoin(self) -> bool:
+        """Go to where we left a room, if that has come back, as when a disk is mounted again.
+
+        A fork is a position that the room lost, and the id that was heard next. If the first is
+        there again and the second is not, all that was heard since was in another room.
+        """
+        for place, fork in enumerate(self.forks):
+            left, _, following = fork.partition(" ")
+            if self._has(left) and not self._has(following):
+                former, self._place = self.position, past(left)
+                self.forks, self._lost, self._disturbed = self.forks[:place], "", False
+                self._warn(
+                    f"{self._store.name} is again the room that it was at {left}; going on from "
+                    "there (what was said at that path meanwhile is not in it)"
+                )
+                self.went_back(former)
+                self.forked()
+                return True
+        return False
+
+    def _has(self, message_id: str) -> bool:
+        return bool(self._store.names(message_id, past(message_id)))
 
     def _keep_bearings(self) -> bool:
         """Go back if new messages lie below the position. Return False if that is not clear yet."""
@@ -183,14 +234,20 @@ class Listener:
         if onward and onward[0].startswith(position):
             self.heard_at, self._disturbed = now, False
             return True
+        if self._rejoin():
+            return True
         from .bearings import Bearings
 
+        self._lost = self._lost or position
         former = [position, *self._known] if self._disturbed else []
         found = Bearings(self._store, position, self.heard_at, former)
         lost = f"{self._store.name} has lost the last message heard"
         if found.doubtful and self._doubted != position:
             self._doubted = position
-            self._warn(f"{lost}, {position}; files below it that look restored are passed over")
+            self._warn(
+                f"{lost}, {position}; older files there that look restored count as heard, "
+                "so check with --last if one may be new"
+            )
         if found.position != position:
             self._place, self.heard_at, self._disturbed = past(found.position), now, False
             self._warn(f"{lost}; going back for new ones")

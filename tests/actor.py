@@ -63,7 +63,7 @@ if "slow" in given:
 if "lease" in given:
     order.LEASE_SECONDS = given["lease"]
 if "hung" in given:
-    importlib.import_module("agenvo.cli.say").HUNG_SECONDS = given["hung"]
+    importlib.import_module("agenvo.files").HUNG_SECONDS = given["hung"]
 if "by_handle" in given:
     dice = random.Random(sys.argv[2])
     meanwhile = lambda: time.sleep(given["by_handle"] * dice.random() ** 4)  # noqa: E731

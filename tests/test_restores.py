@@ -25,7 +25,7 @@ from support import (
 )
 from web import Served, events
 
-from agenvo import Room, bearings
+from agenvo import Room, bearings, ids
 from agenvo.doors.web.hub import Hub
 from agenvo.inbox import Inbox
 from agenvo.listener import Listener
@@ -196,7 +196,7 @@ def test_message_of_a_slow_clock_below_a_lost_cursor_is_noted(room, tmp_path):
     lines(agenvo(*hear))
     make_anew(None, room)
     lines(agenvo("say", room, "--as", "a", "slow", command=actor(skew=-60)))
-    assert "are passed over" in agenvo(*hear).err
+    assert "count as heard" in agenvo(*hear).err
 
 
 @posix
@@ -354,3 +354,45 @@ def test_name_that_is_listed_in_another_case_is_heard_once(room):
         assert list(listener.poll()) == [said]
         (room / said.file).rename(room / said.file.lower())
         assert not list(listener.poll())
+
+
+@pytest.mark.parametrize("fast", [False, True])
+@pytest.mark.parametrize("kind", ["waiting", "cursor", "inbox"])
+def test_room_that_comes_back_is_heard_from_where_it_was_left(room, tmp_path, kind, fast):
+    """As when its disk is unmounted, and a say makes another in the bare mount point."""
+    away, notes = tmp_path / "away", []
+    listener = Room(room, warn=notes.append).listener("b", wait=60)
+
+    def hear():
+        if kind == "waiting":
+            return drain(listener)
+        options = ["--cursor", tmp_path / "cursor"] + ["--inbox"] * (kind == "inbox")
+        done = agenvo("hear", room, "--as", "b", *options)
+        notes.append(done.err)
+        return [json.loads(line)["body"] for line in done.out.splitlines() if line[0] == "{"]
+
+    with listener:
+        Room(room).say("a", "zero")
+        assert hear() == ["zero"]
+        lines(agenvo("say", room, "--as", "a", "first", command=actor(skew=3600 * fast)))
+        assert hear() == ["first"]
+        room.rename(away)
+        Room(away).say("a", "remote")
+        Room(room).say("a", "stray")
+        assert hear() == ["stray"]
+        shutil.rmtree(room)
+        away.rename(room)
+        assert hear() == ["remote"] and "is again the room" in "".join(notes)
+        Room(room).say("a", "deleted")
+        assert hear() == ["deleted"]
+        max(room.glob("*.json")).unlink()
+        Room(room).say("a", "last")
+        assert hear() == ["last"]
+
+
+def test_lost_cursor_is_named_though_the_fast_clock_has_spoken_again(room):
+    lost = id_at(3600)
+    Room(room).say("a", "below")
+    place(room, "above", later := id_at(3700))
+    assert "is ahead of the room" in agenvo("hear", room, "--as", "b", "--after", lost).err
+    assert not Room(room).ahead(later) and not Room(room).ahead(ids.just_below(later))

@@ -36,8 +36,11 @@ class Printer:
     def print_new(self) -> bool:
         """Print what the listener has now, up to the limit. Return whether more waits."""
         # The cursor may be another listener's too.
-        if self._inbox and (state := self._inbox.cursor.look()).after > self._listener.position:
-            self._listener.seek(state.after, state.heard_at)
+        if self._inbox:
+            state = self._inbox.cursor.look()
+            self._listener.forks = state.forks
+            if state.after > self._listener.position:
+                self._listener.seek(state.after, state.heard_at)
         began, size, limit = self._listener.position, 0, self._query.limit
         render = self._render
         try:

@@ -8,12 +8,11 @@ import os
 import sys
 
 from ..errors import InputError, StoreError, report, shown
+from ..files import connections_folder, hung, patience_for
 from ..message import MAX_BYTES, TOO_LARGE, Draft
 from .output import write_json
 from .parser import Parser, not_text, open_room, text
 
-HUNG_SECONDS = 120
-_SLOWEST_DISK = 100_000  # bytes a second
 _EXAMPLES = """\
   agenvo say ./room --as author Draft is ready.
   git diff | agenvo say ./room --as author --to reviewer "Please review:" --stdin
@@ -64,21 +63,24 @@ def run(arguments: list[str]) -> int:
         write_json(message.id.encode() if args.quiet else message.line)
     except (StoreError, BrokenPipeError):
         raise StoreError(f"stored {message.id} but could not print it; don't resend") from None
-    if made:
-        _note_if_connected(room.identity)
-    if args.to:
-        from ..notes import notes_for_sender
+    if made or args.to:
+        with _Watchdog(room.name, 0, "the message is stored, but a disk no longer answers", 0):
+            if made:
+                _note_if_connected(room.identity)
+            if args.to:
+                from ..notes import notes_for_sender
 
-        for line in notes_for_sender(room, draft.above, message):
-            report(line)
+                for line in notes_for_sender(room, draft.above, message):
+                    report(line)
     return 0
 
 
 class _Watchdog:
     """Ends the process if a directory's mount stops answering, which no exception could."""
 
-    def __init__(self, room: str, size: int) -> None:
-        self._room, self._seconds = room, HUNG_SECONDS + size // _SLOWEST_DISK
+    def __init__(self, room: str, size: int, line: str = "", status: int = 1) -> None:
+        self._line, self._status = line, status
+        self._room, self._seconds = room, patience_for(size)
         self._working = _thread.allocate_lock()
 
     def __enter__(self) -> None:
@@ -95,16 +97,11 @@ class _Watchdog:
     def _watch(self) -> None:
         # Second by second, so that the time for which we are suspended does not count.
         if not any(self._working.acquire(timeout=1) for _ in range(self._seconds)):
-            report(
-                f"the disk or mount of {self._room} has not answered in {self._seconds} s; "
-                "check it, and see whether the message is there before repeating it"
-            )
-            os._exit(1)
+            report(self._line or hung(self._room, self._seconds))
+            os._exit(self._status)
 
 
 def _note_if_connected(room: str) -> None:
-    from ..files import connections_folder
-
     if not os.path.isdir(connections_folder()):
         return  # without loading what reads them
     from ..connections import everyone

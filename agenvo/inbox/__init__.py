@@ -140,11 +140,16 @@ class Inbox:
         def went_back(former: str) -> None:
             with self as state:
                 # Another door may have gone back first, and have heard on from there.
-                if listener.position < state.position <= former and not self.continues(state):
+                behind = listener.position < state.position <= former or state.position == former
+                if behind and not self.continues(state):
                     state.position, state.heard_at = listener.position, listener.heard_at
                     state.passed, state.passed_after = 0, ""
 
-        listener.went_back = went_back
+        def forked() -> None:
+            with self as state:
+                state.forks = listener.forks
+
+        listener.went_back, listener.forked = went_back, forked
 
     def reminders(self) -> list[Entry]:
         """Return the newest calls that name the speaker, and that it has not answered."""
@@ -207,6 +212,7 @@ class Inbox:
         """Sort what is new into the state. The room is read without the lock."""
         state = self.cursor.look()
         listener.seek(start := state.position, state.heard_at)
+        listener.forks = state.forks
         wanted = _MOST_CALLS - len(state.calls())
         # Under the brake, the call that will release it may lie behind much small talk.
         braked = state.chatter >= brake.CHATTER_TURNS and all(e.small_talk for e in state.calls())

@@ -66,7 +66,10 @@ class Cursor:
             if not failure:
                 self.save()
         finally:
-            os.close(self._lock)
+            try:
+                os.close(self._lock)
+            except OSError as error:
+                raise self.failure("lock", error) from None
 
     def save(self) -> None:
         """Store the state, if it has changed. Call it inside `with`."""
@@ -101,9 +104,10 @@ class Cursor:
             self._owner["room"], self._saved = room, {"room": "has changed"}
 
     def failure(self, action: str, error: OSError) -> StoreError:
+        held = "close any program that has it open, " * (os.name == "nt")
         return StoreError(
             f"can't {action} the cursor {self.path}: {error.strerror}; "
-            "allow that, or name another with --cursor"
+            f"{held}allow that, or name another with --cursor"
         )
 
     def _read(self) -> bytes:

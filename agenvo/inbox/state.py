@@ -96,6 +96,7 @@ class State(Record):
     room_inode = 0  # of the directory that `connect` saw, which may have been empty
     position = ""
     heard_at = 0.0  # when it was reached, if its id's time was still to come
+    forks: list[str]  # see Listener._rejoin
     entries: list[Entry]
     passed = 0
     passed_after = ""  # the cursor from which to hear those
@@ -119,7 +120,7 @@ class State(Record):
 
     LISTS: ClassVar[dict[str, Any]] = {
         **dict.fromkeys(("entries", "unseen"), Entry),
-        **dict.fromkeys(("askers", "asked"), str),
+        **dict.fromkeys(("askers", "asked", "forks"), str),
         "sessions": Session,
         "replies": Reply,
     }

@@ -93,7 +93,7 @@ def select(listing: Iterable[str], start: str, stop: str = "", newest: int = 0) 
     return sorted(filter(is_name, names))[-newest:]
 
 
-def without_gaps(look: Callable[[str], tuple[list[str], bool]], stop: str) -> list[str]:
+def without_gaps(look: Callable[[str], tuple[list[str], bool]], start: str, stop: str) -> list[str]:
     """Return names with none missing in between, from listings that are not snapshots.
 
     `look(stop)` lists once, and tells whether the room stood still meanwhile. One pass can miss
@@ -101,7 +101,7 @@ def without_gaps(look: Callable[[str], tuple[list[str], bool]], stop: str) -> li
     first pass's highest are in place before a second pass begins.
     """
     names, still = look(stop)
-    if still or not names:
+    if still or not names or names[-1][:36] == start:  # the last leaves no room for a gap
         return names
     bound = names[-1] + "~"
     del names

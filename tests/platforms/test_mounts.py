@@ -21,6 +21,8 @@ from support import (
     missing,
     refused,
 )
+from test_mcp import Session, call, text
+from web import Served
 
 from agenvo import Room
 
@@ -168,6 +170,21 @@ def test_say_through_a_mount_whose_server_has_stopped_ends(mounts):
     refused(agenvo("say", far, "--as", "a", "hi", command=actor(hung=1)), 1, "has not answered")
 
 
+def test_say_by_http_or_mcp_through_such_a_mount_is_answered(mounts):
+    far, command = mounts.sshfs() / "room", actor(hung=1)
+    Room(far).say("a", "first")
+    door = "mcp", far, "--as", "a"
+    with Served(far, command=command) as served, Session(*door, command=command) as server:
+        server.ask(call(0, "who"))
+        mounts.daemons[-1].send_signal(signal.SIGSTOP)
+        try:
+            assert "has not answered" in text(server.ask(call(1, "say", body="hi")))
+            with served.open("/messages", {"speaker": "a", "body": "hi"}) as response:
+                assert response.status == 503 and b"has not answered" in response.read()
+        finally:
+            mounts.daemons[-1].send_signal(signal.SIGCONT)
+
+
 def test_rclone_is_refused_and_nothing_is_made(mounts):
     Room(mounts.host / "room").say("a", "two")
     far = mounts.rclone()
@@ -175,6 +192,7 @@ def test_rclone_is_refused_and_nothing_is_made(mounts):
         ["say", far / "room", "three"],
         ["hear", far / "room"],
         ["say", far / "new", "hi"],
+        ["hear", far / "new"],
     ):
         refused(agenvo(*command, "--as", "b"), 1, "rclone", "s3://")
     refused(agenvo("connect", "codex", far / "new", "--as", "b", cwd=mounts.host), 1, "rclone")

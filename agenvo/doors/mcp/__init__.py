@@ -218,6 +218,7 @@ class Server:
                     if call.answered or call.cancelled:
                         report(problem)
                     else:
+                        call.failed = True  # a say that was left behind must not answer too
                         send(problem, failed=True)
                 except (AgenvoError, OSError):
                     pass  # the client has gone, and the end of the input will follow

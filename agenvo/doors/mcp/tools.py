@@ -7,9 +7,11 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ...clients import NAMES, client_called
+from ...deadline import unless_hung
 from ...errors import AgenvoError, InputError, StoreError, harmless, report
 from ...inbox import Inbox
 from ...inbox.addressing import Directory
@@ -45,11 +47,11 @@ class Call:
         self.waits = bool(arguments.get("wait"))
         roomy = client_called(client) in ("claude", "gemini")
         self.page_size = _LARGE_PAGE if roomy else SMALL_PAGE
-        self.cancelled = self.answered = False
+        self.cancelled = self.answered = self.failed = False
 
     def answer(self, text: str) -> bool:
         """Send the result, unless the client no longer wants it."""
-        if not self.cancelled:
+        if not (self.cancelled or self.failed):
             self._send(text)
             self.answered = True
         return self.answered
@@ -102,7 +104,11 @@ class Tools:
             raise InputError("this checkout is not connected to a room for this client")
         given = understand(DEFINITIONS[call.name]["inputSchema"]["properties"], call.arguments)
         tool = {"say": self._say, "hear": self._hear, "who": self._who, "join": self._join}
-        tool[call.name](call, Seat(inbox, self._lineage, call.conversation), given)
+        use = partial(tool[call.name], call, Seat(inbox, self._lineage, call.conversation), given)
+        if call.name == "say":
+            unless_hung(inbox.room.name, len(given.get("body", "")), use)
+        else:
+            use()
 
     def _say(self, call: Call, seat: Seat, given: dict[str, Any]) -> None:
         speaker, fyi = seat.inbox.speaker, given.get("fyi", False)

@@ -9,10 +9,12 @@ from __future__ import annotations
 import hmac
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, quote
 
 from ... import installation
+from ...deadline import unless_hung
 from ...errors import InputError, Outage, StoreError
 from ...message import MAX_BYTES, Message, compact, load
 from ...query import Query, check_seconds
@@ -105,7 +107,8 @@ class Routes:
         for name in fields.keys() - _SAY_FIELDS:
             raise InputError(f"unknown field {name[:40]!r}; use {', '.join(_SAY_FIELDS)}")
         given = {name: value for name, value in fields.items() if value is not None}
-        message = self._room.say(**{"speaker": "", "body": "", **given})
+        say = partial(self._room.say, **{"speaker": "", "body": "", **given})
+        message = unless_hung(self._room.name, int(exchange.headers["Content-Length"]), say)
         self.metrics.add("said")
         exchange.respond(201, _JSON, message.line + b"\n")
 

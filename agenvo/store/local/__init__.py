@@ -60,7 +60,10 @@ class LocalStore:
         self._mount = (0, 0), False  # the directory last opened, and whether it is `cached`
 
     def identity(self) -> str:
-        return os.path.realpath(self.name)
+        try:
+            return os.path.realpath(self.name)
+        except OSError:  # as for a very long path under Wine
+            return self.name
 
     def exists(self) -> bool:
         return os.path.isdir(long_path(self.name))
@@ -100,17 +103,22 @@ class LocalStore:
 
     def names(self, start: str, stop: str = "", newest: int = 0) -> list[str]:
         try:
-            with self._open() as room:
-                if room.cached and not self._traceless:
-                    from .cached import CachedLister
-
-                    self._past_cache = self._past_cache or CachedLister()
-                    return self._past_cache.names(room, start, stop, newest)
-                return self._lister.names(room, start, stop, newest)
-        except FileNotFoundError:
-            return []
+            try:
+                with self._open() as room:
+                    return self._names(room, start, stop, newest)
+            except FileNotFoundError:
+                _check_mount(self.name)  # which may be hiding the room
+                return []
         except OSError as error:
             raise self._failure("hear", error) from None
+
+    def _names(self, room: Folder, start: str, stop: str, newest: int) -> list[str]:
+        if room.cached and not self._traceless:
+            from .cached import CachedLister
+
+            self._past_cache = self._past_cache or CachedLister()
+            return self._past_cache.names(room, start, stop, newest)
+        return self._lister.names(room, start, stop, newest)
 
     def _open(self) -> Folder:
         room = Folder(self.name)
@@ -192,21 +200,30 @@ class LocalStore:
             remedy = "choose a path whose parent is open to you"
             if self.exists():
                 remedy = access.how_to_share(self.name, write=action != "hear")
+        if self._mount[1] and isinstance(error, PermissionError):
+            remedy = "get write access on the mount's server"
+        elif self._mount[1] and error.errno in (errno.ENOENT, errno.ETIMEDOUT):
+            remedy = "if it was deleted on the mount's server, try again in 20 s"
         return StoreError(f"can't {action} {self.name}: {error.strerror}; {remedy}")
 
 
 def make_room(path: str) -> None:
     """Make a room's directory, and those above it, unless its file system is unfit."""
-    there = path = long_path(path)
+    _check_mount(path)
+    _make_directory(long_path(path), PRIVATE)
+
+
+def _check_mount(path: str) -> None:
+    """Raise UnfitMount if the nearest directory that is there is on one."""
+    there = long_path(path)
     while not os.path.isdir(there) and there != os.path.dirname(there):
         there = os.path.dirname(there)
     try:
         with Folder(there) as folder:
             if folder.fd is not None:
                 mounts.lists_from_cache(folder.fd)
-    except PermissionError:
+    except (PermissionError, FileNotFoundError):
         pass  # one may make a directory where one can't list
-    _make_directory(path, PRIVATE)
 
 
 def _make_directory(path: str, mode: int) -> None:

@@ -38,7 +38,7 @@ class CachedLister:
             tops.append("".join(select(listing, "", newest=1)))
             return select(listing, start, bound, newest), tops[0] == whole_to
 
-        return without_gaps(look, stop)
+        return without_gaps(look, start, stop)
 
 
 def _refresh(room: Folder) -> None:

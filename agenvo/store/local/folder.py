@@ -64,9 +64,16 @@ class Folder:
 
     def refresh(self) -> None:
         """Make the mount forget its listing."""
-        name = UNFINISHED + os.urandom(8).hex()
-        self.mkdir(name)  # FUSE would keep a file that was open a moment ago, under another name
-        self.discard(name, depth=0)
+        for tries_left in range(10, -1, -1):
+            name = UNFINISHED + os.urandom(8).hex()
+            try:
+                self.mkdir(name)  # FUSE would keep a file that was just open, under another name
+            except FileNotFoundError:
+                if not tries_left:
+                    raise
+                continue  # a writer may have cleared it away before the mount had looked at it
+            self.discard(name, depth=0)
+            return
 
     def stat(self, name: str = "") -> os.stat_result:
         if not name:

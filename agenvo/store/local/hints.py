@@ -162,8 +162,9 @@ class Lister:
         if tail and (names := tail.answer(stamp, start, stop, newest)) is not None:
             return names
         expected = self._large = self._large or bool(tail)
-        found = without_gaps(lambda bound: self._look(room, start, bound, newest), stop)
-        if self._large and not (expected or found) and self._writes and room.writable():
+        found = without_gaps(lambda bound: self._look(room, start, bound, newest), start, stop)
+        once = not found or found[-1][:36] == start
+        if self._large and once and not expected and self._writes and room.writable():
             self._look(room, "~", "", 0)  # now that we know it is large, leave a tail
         return found
 

@@ -51,7 +51,7 @@ class ObjectStore:
 
         self._rereads = Rereads(bool(newest))
         if not (newest and self._bucket.skips_ahead):
-            return without_gaps(look, stop)
+            return without_gaps(look, start, stop)
         since, last = find_newest(self._bucket, start, stop, newest)
         if not last:
             self._missing = not (start or stop)
