@@ -13,6 +13,10 @@ class InputError(AgenvoError, ValueError):
     """The caller's input is wrong, and nothing was stored."""
 
 
+class Refused(AgenvoError):
+    """The state of the room's tasks does not allow it, as when another holds the task."""
+
+
 class StoreError(AgenvoError):
     """The room, a cursor file or the output failed."""
 

@@ -13,6 +13,10 @@ import time
 
 from .errors import InputError, StoreError, shown
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
 LENGTH = 36
 _LOW = (1 << 62) - 1
 _lock = _thread.allocate_lock()
@@ -61,6 +65,38 @@ def parse(text: str, what: str) -> str:
     if len(digits) != 32 or digits[12] != "7" or digits.strip("0123456789abcdef"):
         raise InputError(f"{what} needs a message id, got {shown(text)}; use an id printed by hear")
     return _hyphenate(digits)
+
+
+def short(message_id: str) -> str:
+    """Return the last digits, for people. They are random, and so almost always unique."""
+    return message_id[-8:]
+
+
+def resolve(text: str, what: str, known: Callable[[], Iterable[str]], kind: str = "message") -> str:
+    """`parse`, but also for the last six or more digits of just one of the `known` ids."""
+    digits = text.strip().lower().replace("-", "") if isinstance(text, str) else ""
+    if len(digits) >= 32:
+        return parse(text, what)
+    if len(digits) < 6 or digits.strip("0123456789abcdef"):
+        raise InputError(
+            f"{what} needs a {kind} id, or its last six digits or more, got {shown(text)}; "
+            f"use an id printed by {'hear' if kind == 'message' else f'{kind} list'}"
+        )
+    end = _hyphenate(digits.rjust(32)).rpartition(" ")[2].lstrip("-")
+    found = sorted({each[:LENGTH] for each in known() if each.endswith(end, 0, LENGTH)})
+    if len(found) == 1:
+        return found[0]
+    if found:
+        some = ", ".join(found[:3])
+        raise InputError(
+            f"the ids of {len(found)} {kind}s end in {digits} ({some}); give more digits"
+        )
+    raise InputError(f"no {kind}'s id ends in {digits}; check {what} and the room")
+
+
+def lowest_at(moment: float) -> str:
+    """Return an id below all that were made from this time on."""
+    return from_number(int(moment * 1000) << 74)
 
 
 def seconds(message_id: str) -> float:

@@ -74,7 +74,7 @@ class Listener:
         """Yield what the room holds now after the position, and passes the filters."""
         began = self._place
         try:
-            yield from self.read(self._unread())
+            yield from self.read(self._query.wanted(self._unread()))
         except Outage as error:
             partial = self._place != began and self._deadline != FOR_EVER
             if partial or time.monotonic() >= self._deadline:
@@ -155,7 +155,8 @@ class Listener:
 
     def _start(self) -> str:
         """Return the bound above which names are new. A file system may change a name's case."""
-        return past(self.position) if len(self._place) > ids.LENGTH else self._place
+        start = past(self.position) if len(self._place) > ids.LENGTH else self._place
+        return max(start, self._query.earliest)
 
     def _unread(self) -> list[str]:
         names, self._foreseen = self._foreseen, None
@@ -267,10 +268,11 @@ class Listener:
     def _skip_to_last(self, count: int) -> list[str]:
         """Move to just before the last `count` messages that pass; return the names to read."""
         most = max(_NEWEST, 2 * count)
-        names = self._store.names(self._start(), self._query.stop, most)
+        newest = self._store.names(self._start(), self._query.stop, most)
+        names = self._query.wanted(newest)
         first, kept = self._search_back(names, count)
-        if first == 0 and len(names) == most:
-            names = self._store.names(self._start(), self._query.stop)
+        if first == 0 and len(newest) == most:
+            names = self._query.wanted(self._store.names(self._start(), self._query.stop))
             first, kept = self._search_back(names, count)
         if first:
             self._place = names[first - 1]

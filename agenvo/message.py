@@ -70,6 +70,12 @@ class Message:
     def fyi(self) -> bool:
         return self.fields.get("fyi") is True
 
+    @property
+    def upkeep(self) -> bool:
+        """Whether it only keeps the tasks in order, which is no news to a model."""
+        task = self.fields.get("task")
+        return self.fyi and isinstance(task, dict) and task.get("do") in ("renew", "keep")
+
     def calls_on(self, speaker: str) -> bool:
         """Whether the message is not fyi, and goes to `speaker` or to everyone."""
         to = self.to
@@ -96,9 +102,9 @@ class Draft:
         reply_to: str | None = None,
         fyi: bool = False,
         also_answers: Iterable[str] = (),
+        task: dict[str, Any] | None = None,
     ) -> None:
         self.speaker = speaker
-        self.above = ""  # once it is stored: no message lies between this id and its own
         self._fields: dict[str, Any] = {
             "speaker": check_text(speaker, "the speaker"),
             "created_at": timestamp(time.time()),
@@ -112,6 +118,8 @@ class Draft:
             self._fields["fyi"] = True
         if answered := list(also_answers):
             self._fields["also_answers"] = answered
+        if task:
+            self._fields["task"] = task
         self._rest = memoryview(compact(self._fields))[1:]
         if len(_OPENING) + ids.LENGTH + 2 + len(self._rest) > MAX_BYTES:
             raise InputError(f"{TOO_LARGE}; send the path of a file instead")
@@ -119,7 +127,6 @@ class Draft:
 
     def seal(self, above: str) -> tuple[str, Message]:
         """Return a file name and its message, with a new id that is higher than `above`."""
-        self.above = above
         return self.with_id(ids.mint(above))
 
     def with_id(self, new: str) -> tuple[str, Message]:
@@ -130,7 +137,7 @@ class Draft:
 
     def repeats(self, message: Message) -> bool:
         """Whether `message` says the same as this draft."""
-        keys = ("speaker", "body", "to", "reply_to", "fyi")
+        keys = ("speaker", "body", "to", "reply_to", "fyi", "task")
         return all(self._fields.get(key) == message.fields.get(key) for key in keys)
 
 

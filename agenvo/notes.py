@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 _MOST_CHECKED = 20
 
 
-def notes_for_sender(room: Room, above: str, message: Message) -> list[str]:
-    """Return one line for each addressee in trouble. The message was stored above that id."""
-    directory, lines = Directory(room, (above, message)), []
+def notes_for_sender(room: Room, message: Message) -> list[str]:
+    """Return one line for each addressee in trouble."""
+    directory, lines = Directory(room), []
     try:
         for name in message.to[:_MOST_CHECKED]:
             if name == message.speaker:
@@ -33,11 +33,21 @@ def notes_for_sender(room: Room, above: str, message: Message) -> list[str]:
                 if trouble and not message.fyi:
                     lines.append(f"{shown(name)} {trouble}")
             elif not directory.knows(name):
-                hint = directory.advice(name)
+                hint = directory.advice(name, message.speaker)
                 lines.append(f"the message is stored, but no name {shown(name)} is known{hint}")
     except AgenvoError as error:
         lines.append(f"the message is stored, but may not be heard: {error}")
     return lines
+
+
+def notes_for_adder(room: Room, speaker: str, to: list[str]) -> list[str]:
+    """Return one line for each of a new task's addressees that nobody is."""
+    directory = Directory(room)
+    return [
+        f"the task is added, but no name {shown(name)} is known{directory.advice(name, speaker)}"
+        for name in to[:_MOST_CHECKED]
+        if not directory.knows(name)
+    ]
 
 
 def _whereabouts(name: str, state: State, registry: Registry) -> tuple[State, str]:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from . import ids
 from .errors import InputError, shown
-from .message import check_flag, check_speakers, check_text
+from .message import check_flag, check_speakers, check_text, timestamp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from .message import Message
+    from .selections import Selection
+    from .when import When
 
 
 def past(message_id: str) -> str:
@@ -34,6 +36,8 @@ class Query:
         grep: str | None = None,
         for_me: bool = False,
         all: bool = False,
+        since: When | None = None,
+        to: Iterable[str] = (),
     ) -> None:
         if speaker is None and (for_me or not all):
             raise InputError(
@@ -48,24 +52,47 @@ class Query:
             wanted = ids.parse(id, "id")
             self.start = max(self.start, wanted)
             self.stop = min(self.stop or "~", past(wanted))
+        self.earliest = self._since = ""  # no lower id can pass, nor an earlier time
+        if since is not None:
+            from .when import PAST, moment
+
+            # An id's time is never earlier than its message's, but a fast clock can lift it.
+            seconds = moment(since, PAST, "since")
+            self.earliest = ids.lowest_at(seconds)
+            self._since = timestamp(seconds)[:19]
+        self.to = frozenset(check_speakers(to, "an addressee to look for"))
+        self.selections: list[Selection] = []
         self.limit = check_count(limit, "limit", 1)
         self.last = check_count(last, "last", 0)
         self._senders = frozenset(check_speakers(senders, "a speaker to hear from"))
         self._grep = "" if grep is None else check_text(grep, "the text to look for").casefold()
         self._for_me = check_flag(for_me, "for-me")
-        self._all = check_flag(all, "all")
+        self.all = check_flag(all, "all")
 
     @property
     def picks(self) -> bool:
         """Whether it leaves out some of what others said."""
-        return bool(self._senders or self._grep or self._for_me)
+        return bool(
+            self._senders or self._grep or self._for_me or self.to or self._since or self.selections
+        )
+
+    def wanted(self, names: list[str]) -> list[str]:
+        """Return the files that may pass, and the last, which takes a position to the end."""
+        for selection in self.selections:
+            names = [name for name in names[:-1] if selection.may_have(name[:36])] + names[-1:]
+        return names
 
     def passes(self, message: Message) -> bool:
+        # A thread learns of its members even from those that are not shown.
+        if self.selections and False in [each.has(message) for each in self.selections]:
+            return False
         return (
-            (message.speaker != self.speaker or self._all)
+            (message.speaker != self.speaker or self.all)
             and (not self._senders or message.speaker in self._senders)
             and (not self._for_me or message.calls_on(self.speaker))
             and (not self._grep or self._grep in message.body.casefold())
+            and (not self.to or not self.to.isdisjoint(message.to))
+            and (not self._since or message.created_at >= self._since)
         )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from . import ids
 from .errors import report
 from .listener import FOR_EVER, Listener
 from .message import Draft
@@ -13,11 +14,13 @@ from .store import open_store
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Generator, Iterable, Iterator
-    from typing import TypeVar
+    from typing import Any, TypeVar
 
     from .message import Message
-    from .views import View
+    from .tasks import Tasks
+    from .views import Cache, View
     from .views.roster import Activity
+    from .when import When
 
     V = TypeVar("V", bound=View)
 
@@ -38,22 +41,22 @@ class Room:
         hurried: bool = False,
         traceless: bool = False,
     ) -> None:
-        self._store = open_store(os.fspath(location), hurried, traceless)
+        self.store = open_store(os.fspath(location), hurried, traceless)
         self._warn = warn
 
     @property
     def name(self) -> str:
         """The absolute path, or the URI without its options: safe to show."""
-        return self._store.name
+        return self.store.name
 
     @property
     def identity(self) -> str:
         """The same text for every spelling of this room, free of secrets."""
-        return self._store.identity()
+        return self.store.identity()
 
     def exists(self) -> bool:
         """Whether the room was there at the latest look."""
-        return self._store.exists()
+        return self.store.exists()
 
     def __repr__(self) -> str:
         return f"Room({self.name!r})"
@@ -73,17 +76,18 @@ class Room:
         With `unless_said_after`, an equal message after that id is returned instead of a second
         one being stored. That makes it safe to repeat a say whose outcome is unknown.
         """
-        return self.publish(Draft(speaker, body, to, reply_to, fyi), unless_said_after)
+        draft = Draft(speaker, body, to, self.resolve(reply_to, "reply-to"), fyi)
+        return self.publish(draft, unless_said_after)
 
     def publish(self, draft: Draft, unless_said_after: str | None = None) -> Message:
         """`say`, for a message that is checked already."""
         if unless_said_after is not None:
             earlier = self.hear(None, unless_said_after, senders=[draft.speaker], all=True)
-            self._store.finish()
+            self.store.finish()
             for message in earlier:
                 if draft.repeats(message):
                     return message
-        return self._store.append(draft)
+        return self.store.append(draft)
 
     def hear(
         self,
@@ -101,15 +105,19 @@ class Room:
         grep: str | None = None,
         for_me: bool = False,
         all: bool = False,
+        thread: str | None = None,
+        since: When | None = None,
+        to: Iterable[str] = (),
+        unanswered: bool = False,
     ) -> Generator[Message, None, None]:
         """Yield other speakers' messages above the cursor `after`, in id order.
 
         If none passes the filters, wait up to `wait` seconds for one. With `follow`, go on for
         ever. `stop` is called before each sleep, ten times a second or more; True ends the wait.
         """
-        query = Query(
+        query = self.query(
             speaker,
-            after,
+            after=after,
             before=before,
             id=id,
             limit=limit,
@@ -118,8 +126,34 @@ class Room:
             grep=grep,
             for_me=for_me,
             all=all,
+            thread=thread,
+            since=since,
+            to=to,
+            unanswered=unanswered,
         )
         return self._heard(query, check_seconds(wait, "wait"), follow, stop)
+
+    def query(
+        self,
+        speaker: str | None,
+        thread: str | None = None,
+        unanswered: bool = False,
+        **filters: Any,
+    ) -> Query:
+        """Return `hear`'s filters, checked, with those that depend on the room worked out."""
+        for key in filters.keys() & {"after", "before", "id"}:
+            if filters[key] and isinstance(filters[key], str):
+                filters[key] = self.resolve(filters[key], key)
+        query = Query(speaker, **filters)
+        if thread is not None or unanswered is not False:
+            from .selections import narrow
+
+            narrow(self, query, self.resolve(thread, "thread"), unanswered)
+        return query
+
+    def resolve(self, text: str | None, what: str) -> str | None:
+        """Return the id that this is, or that alone in the room ends in these digits."""
+        return None if text is None else ids.resolve(text, what, lambda: self.store.names(""))
 
     def _heard(
         self, query: Query, wait: float, follow: bool, stop: Callable[[], bool] | None
@@ -145,28 +179,40 @@ class Room:
         grep: str | None = None,
         for_me: bool = False,
         all: bool = False,
+        thread: str | None = None,
+        since: When | None = None,
+        to: Iterable[str] = (),
+        unanswered: bool = False,
     ) -> Listener:
         """Return a listener for a loop of the caller's own, which may wait for so many seconds."""
-        query = Query(speaker, after, senders=senders, grep=grep, for_me=for_me, all=all)
+        filters = {"senders": senders, "grep": grep, "for_me": for_me, "since": since, "to": to}
+        query = self.query(speaker, thread, unanswered, after=after, all=all, **filters)
         return self.listen(query, check_seconds(wait, "wait"))
 
     def listen(self, query: Query, seconds: float = 0) -> Listener:
         """`listener`, for filters that are checked already."""
-        return Listener(self._store, self._warn, query, seconds)
+        return Listener(self.store, self._warn, query, seconds)
 
     def ahead(self, after: str | None) -> str:
         """If a cursor is ahead of the room and of the clock, return a line that says so."""
-        return Listener(self._store, lambda _: None, Query(None, after, all=True)).ahead()
+        return Listener(self.store, lambda _: None, self.query(None, after=after, all=True)).ahead()
 
     def fetch(self, names: list[str]) -> Iterator[Message]:
         """Yield the messages in these files, except those that have gone or are damaged."""
         return self.listen(Query(None, all=True)).read(names)
 
-    def view(self, kind: type[V], said: tuple[str, Message] | None = None) -> V:
+    def view(self, kind: type[V], cache: Cache | None = None) -> V:
         """Return a view that is up to date; see `views.fold`."""
         from .views import fold
 
-        return fold(self._store, self._warn, kind, said)
+        return fold(self.store, self._warn, kind, cache)
+
+    @property
+    def tasks(self) -> Tasks:
+        """The room's tasks: add, take, renew, done, release, drop and list."""
+        from .tasks import Tasks
+
+        return Tasks(self)
 
     def who(self) -> list[Activity]:
         """Return each speaker's message count and last activity, the most recent first."""

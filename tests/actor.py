@@ -2,6 +2,7 @@
 
 actor.py '{"skew": 10}' say ROOM --as a hi        any command
 actor.py '{"says": 100}' ROOM SPEAKER             that many library calls, with bodies 0, 1...
+actor.py '{"takes": 5}' ROOM SPEAKER               take each task named on stdin, with that lease
 
 gate, pause        wait for a line before those calls; seconds between them
 skew               seconds added to the clock
@@ -27,7 +28,7 @@ import time
 sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 import disks
 
-from agenvo import Room, cli
+from agenvo import Refused, Room, cli
 from agenvo.store.local import folder, order, watch
 from agenvo.store.objects import bucket
 
@@ -102,5 +103,13 @@ if "says" in given:
         times.append(time.perf_counter() - began)
         time.sleep(given.get("pause", 0))
     print(json.dumps(times))
+elif given.get("takes"):
+    tasks = Room(sys.argv[1]).tasks
+    print("ready", flush=True)
+    for line in sys.stdin:
+        try:
+            print(tasks.take(sys.argv[2], line.strip(), lease=given["takes"]).hold, flush=True)
+        except Refused:
+            print("lost", flush=True)
 else:
     cli.main()

@@ -96,6 +96,12 @@ def place(room, body="placed", message_id=None, data=None, speaker="other", age=
     return path
 
 
+def backdate(room, seconds):
+    """Make every message's file so much older, which is how leases run out."""
+    for path in Path(room).glob("*.json"):
+        os.utime(path, (path.stat().st_mtime - seconds,) * 2)
+
+
 def fill(room, count):
     return [place(room, f"old {number}").name[:36] for number in range(count)]
 

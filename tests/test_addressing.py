@@ -92,7 +92,7 @@ def test_waker_that_ends_with_its_nudge_is_not_taken_for_none(room, session, mon
         assert waker.wait() == 2
     real = Registry.state_of
     monkeypatch.setattr(Registry, "state_of", lambda *given: stale.pop() if stale else real(*given))
-    assert notes_for_sender(Room(room), "", said) == [] and not stale
+    assert notes_for_sender(Room(room), said) == [] and not stale
 
 
 def test_addressing_does_not_list_a_large_room(room, monkeypatch, capfd):

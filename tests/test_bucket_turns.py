@@ -195,6 +195,18 @@ def test_say_that_failed_in_an_outage_is_not_doubled_by_its_repeat(
     assert everything(minio.room(path)) == ["first", "deploy", *repeat, "deploy"]
 
 
+def test_only_one_of_two_repeats_gets_the_message_of_a_failed_say(minio, path, before):
+    def fail():
+        raise Outage("down")
+
+    room, said = Room(minio.room(path)), []
+    before("create", ".claim", fail)
+    with pytest.raises(StoreError):
+        room.say("a", "taking")
+    before("create", ".claim", lambda: said.append(room.say("a", "taking")))
+    assert room.say("a", "taking").id != said[0].id
+
+
 def test_writer_that_was_paused_does_not_wait_as_long_again(minio, path, before, monkeypatch):
     room, real, pauses = Room(minio.room(path)), time.monotonic, []
 

@@ -53,7 +53,7 @@ def test_requests_do_not_grow_with_the_room(minio, relay):
 def test_service_that_ignores_start_after_or_lists_in_any_order(relay, fault):
     location = relay.room(bucket="open", skip_signature="true")
     room = Room(location)
-    room._store._bucket.skips_ahead = fault != "undeclared"
+    room.store._bucket.skips_ahead = fault != "undeclared"
     relay.set(**{fault: True})
     said = [room.say("a", str(number)) for number in range(25)]
     put(location, [future := id_at(600)], "ahead")

@@ -288,7 +288,7 @@ def test_transcript_is_plain_and_harmless(room):
     said = Room(room).say("a\x1b\n", HOSTILE, to=["b", "\x07"], fyi=True)
     time = said.created_at[:19].replace("T", " ")
     assert hear(room, "--format", "text").out == (
-        f"{time}Z  a\\u001b\\u000a -> b, \\u0007 (fyi)  [{said.id}]\n"
+        f"{time}Z  a\\u001b\\u000a -> b, \\u0007 (fyi)  [{said.id[-8:]}]\n"
         "    \\u001b]0;x\\u0007\\u009b2J\\u000d\\u202e\n    fake  header\n\n"
     )
     assert agenvo("who", room, "--format", "text").out == f"{time}Z        1  a\\u001b\\u000a\n"

@@ -76,6 +76,7 @@ def test_official_client(anywhere, mode):
             assert [tool.name for tool in (await client.list_tools()).tools] == [
                 "say",
                 "hear",
+                "task",
                 "who",
             ]
             assert framed(await use("hear"))[0]["body"] == "question"

@@ -156,7 +156,7 @@ def test_writer_stopped_at_every_step(tmp_path, kind, fault):
     assert at_every_step(directories(tmp_path, kind), fault) >= 12
     for room in tmp_path.glob("room*"):
         hidden = [p.name.split(",")[0] for p in room.rglob("*") if p.parent != room]
-        left = ("tail.", "staged.") if fault == "kill" else "tail."
+        left = ("tail.", "trail.", *["staged."] * (fault == "kill"))
         assert sorted(name for name in hidden if not name.startswith(left)) == [
             "free",
             "made",

@@ -63,7 +63,7 @@ def test_names_from_a_room_that_is_replaced_before_they_are_read_move_nothing(ro
     new = Room(tmp_path / "new").say("a", "new")
     with Room(room).listener("b") as listener:
         Room(room).say("a", "old")
-        pending = listener.read(Room(room)._store.names(""))
+        pending = listener.read(Room(room).store.names(""))
         room.rename(tmp_path / "archive"), (tmp_path / "new").rename(room)
         assert not list(pending) and list(listener.poll()) == [new]
 

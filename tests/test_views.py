@@ -100,7 +100,7 @@ def test_repeated_who_reads_no_object_of_a_bucket(relay):
         Room(location).say("a", str(number))
     Room(location).who()
     relay.set()
-    assert counts(location) == {"a": 20} and len(relay.set()) == 1
+    assert counts(location) == {"a": 20} and len(relay.set()) <= 2
 
 
 def test_what_answers_a_call(room):

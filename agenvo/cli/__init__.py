@@ -7,7 +7,7 @@ import os
 import sys
 
 from .. import __version__
-from ..errors import AgenvoError, InputError, explained, report
+from ..errors import AgenvoError, InputError, Refused, explained, report
 from .output import write
 
 TYPE_CHECKING = False
@@ -19,6 +19,9 @@ COMMANDS = {
     "say": "add a message to a room",
     "hear": "print other speakers' messages; wait, follow, page or search",
     "who": "list a room's speakers",
+    "task": "add, take, finish and list tasks",
+    "search": "look through every room, or checkout, that is connected here",
+    "prune": "delete old messages, or one",
     "connect": "give Claude Code, Codex or another agent client a room and a name",
     "status": "tell why an agent is silent",
     "run": "let any command take part in a room",
@@ -47,7 +50,7 @@ examples:
   EOF
   agenvo hear ./room --as reviewer --after "$cursor" --wait 60
 
-status: 0 success, 1 the store or the output failed, 2 bad usage or input
+status: 0 success, 1 the store or the output failed, 2 bad usage or input, 3 a task was refused
 """
 
 
@@ -58,7 +61,7 @@ def main() -> NoReturn:
         status = _run(sys.argv[1:])
     except (AgenvoError, ModuleNotFoundError) as error:
         report(explained(error) or repr(error))
-        status = 2 if isinstance(error, InputError) else 1
+        status = 2 if isinstance(error, InputError) else 3 if isinstance(error, Refused) else 1
     except BrokenPipeError:
         status = 1
     except KeyboardInterrupt:

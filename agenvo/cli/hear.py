@@ -6,7 +6,6 @@ import os
 
 from ..errors import report
 from ..listener import FOR_EVER
-from ..query import Query
 from .output import for_terminal, reader_gone, write
 from .parser import Parser, open_room
 from .printer import Printer
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from ..message import Message
+    from ..query import Query
     from ..room import Room
 
 _EXAMPLES = """\
@@ -25,7 +25,21 @@ _EXAMPLES = """\
   agenvo hear ./room --as reviewer --inbox --wait 60
   agenvo hear ./room --all --last 20 --follow --format text
 """
-_NOT_WITH_INBOX = ("after", "follow", "last", "before", "id", "senders", "grep", "all", "format")
+_LOOK_UPS = (
+    "after",
+    "last",
+    "before",
+    "id",
+    "senders",
+    "grep",
+    "all",
+    "thread",
+    "since",
+    "to",
+    "unanswered",
+)
+_FILTERS = (*_LOOK_UPS, "limit", "for_me")
+_NOT_WITH_INBOX = (*_LOOK_UPS, "follow", "format")
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
@@ -48,6 +62,10 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.value("--id", help="only this message")
     parser.value("--from", dest="senders", repeat=True, metavar="SPEAKER", help="only from these")
     parser.value("--grep", metavar="TEXT", help="only bodies that hold this text, in any case")
+    parser.value("--to", repeat=True, metavar="SPEAKER", help="only messages addressed to these")
+    parser.value("--thread", metavar="ID", help="only this message's thread, from its start")
+    parser.value("--since", metavar="WHEN", help="only from a date on, or in a span such as 2h")
+    parser.flag("--unanswered", help="only calls that wait for your answer; with --all, anyone's")
     parser.flag("--for-me", help="only messages that call on you")
     parser.flag("--all", help="your own messages too; --as is then optional")
     parser.value("--format", choices=("json", "text"), help="JSON Lines, or a transcript")
@@ -69,18 +87,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
 def run(arguments: list[str]) -> int:
     args = _parse(arguments)
     room = open_room(args.room)
-    query = Query(
-        args.speaker,
-        args.after,
-        before=args.before,
-        id=args.id,
-        limit=args.limit,
-        last=args.last,
-        senders=args.senders,
-        grep=args.grep,
-        for_me=args.for_me,
-        all=args.all,
-    )
+    query = room.query(args.speaker, **{key: getattr(args, key) for key in _FILTERS})
     heard = _page(room, args) if args.inbox else _stream(room, query, args)
     if not heard and not room.exists():
         report(f"there is no room at {room.name} yet")

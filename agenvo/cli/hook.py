@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import _thread
 import argparse
 import os
+import time
 
 from ..clients import NAME_VARIABLE, NAMES, NUDGED, WAKE_SECONDS, client_of, dialect
-from ..clients.client import PROBE, STOP, Client, Event
+from ..clients.client import EDIT, PROBE, STOP, Client, Event
 from ..doors.hook import Hook, answer_under_runner
 from ..errors import AgenvoError, InputError, explained, report
 from ..files import current_directory
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 _LARGEST_EVENT = 64 << 20
 _LOCK_SECONDS = 2
+_GUARD_SECONDS = 3
 
 
 def run(arguments: list[str]) -> int:
@@ -47,12 +50,13 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.count("--max-blocks", None, "stops to block in one turn")
     parser.value("--audit", kind=str, metavar="ROOM", help="record the agent's doings there")
     parser.value("--stay", help=argparse.SUPPRESS)
+    parser.value("--renew", help=argparse.SUPPRESS)
     return check_seat(parser, parser.parse(arguments))
 
 
 def _run(arguments: list[str]) -> int:
     args = _parse(arguments)
-    if args.stay:
+    if args.stay or args.renew:
         return _stay(args)
     event = _read_event()
     try:
@@ -60,7 +64,12 @@ def _run(arguments: list[str]) -> int:
     except InputError:
         _audit(args, event)
         raise
+    if client.moment == EDIT:
+        _give_up_after(_GUARD_SECONDS, bool(args.connected))
     if client.imitated() or _is_superseded(arguments, client):
+        return 0
+    if client.moment == EDIT:
+        _guard(args, client)
         return 0
     if args.connected:
         try:
@@ -100,6 +109,37 @@ def _serve(args: argparse.Namespace, client: Client, arguments: list[str]) -> in
     return 0
 
 
+def _guard(args: argparse.Namespace, client: Client) -> None:
+    """Print a denial, or nothing: any other answer might stand in for the person's permission."""
+    from ..doors.hook.guard import objection
+
+    try:
+        directory = os.environ.get(client.DIRECTORY_VARIABLE) or client.event.text("cwd")
+        if args.connected:
+            if not (connection := _connection(type(client))):
+                return
+            args, directory = as_connected(args, connection), connection.directory
+        room = open_room(args.room, warn=lambda _: None, hurried=True, traceless=True)
+        reason = objection(take_seat(args, room), client, directory or current_directory())
+    except AgenvoError:
+        return  # the other events tell the person of it
+    if reason:
+        write(compact(client.denial(reason)) + b"\n")
+
+
+def _give_up_after(seconds: float, connected: bool) -> None:
+    """End with status 0, since Copilot CLI takes any other for a denial."""
+
+    def give_up() -> None:
+        time.sleep(seconds)
+        os._exit(0)
+
+    _thread.start_new_thread(give_up, ())
+    # No thread runs during a request of OpenDAL's. A connected hook's command hides the status.
+    if connected:
+        _end_after(seconds + 0.2)
+
+
 def _end_after(seconds: float) -> None:
     """A disk may hang. Plugins set no time-out, and a stop's allows the longest `--wait`."""
     import faulthandler
@@ -128,14 +168,18 @@ def _is_superseded(arguments: list[str], client: Client) -> bool:
 
 
 def _stay(args: argparse.Namespace) -> int:
-    from ..doors.hook.wake import stay_and_wake
+    from ..doors.hook.wake import stay_and_renew, stay_and_wake
 
-    name, _, key = args.stay.partition(":")
+    name, _, key = (args.stay or args.renew).partition(":")
     if args.connected:
         if not (connection := _connection(dialect(name))):
             return 0
         args, args.wake = as_connected(args, connection), WAKE_SECONDS
-    stay_and_wake(take_seat(args, open_room(args.room)), dialect(name), key, args.wake)
+    inbox = take_seat(args, open_room(args.room))
+    if args.stay:
+        stay_and_wake(inbox, dialect(name), key, args.wake)
+    else:
+        stay_and_renew(inbox, key)
     return 0
 
 
@@ -170,9 +214,13 @@ def _answer(args: argparse.Namespace, client: Client, arguments: list[str]) -> N
     hook.answer()
     session = hook.session
     if args.wake and client.WAKER_LEFT_BEHIND and session and client.needs_waker(session):
-        from ..doors.hook.wake import leave_waker
+        from ..doors.hook.wake import leave_behind
 
-        leave_waker(session, arguments)
+        leave_behind("--stay", session, arguments)
+    elif session and hook.needs_renewer():
+        from ..doors.hook.wake import leave_behind
+
+        leave_behind("--renew", session, arguments)
 
 
 def _read_event() -> Event:

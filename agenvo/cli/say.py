@@ -13,6 +13,10 @@ from ..message import MAX_BYTES, TOO_LARGE, Draft
 from .output import write_json
 from .parser import Parser, not_text, open_room, text
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import argparse
+
 _EXAMPLES = """\
   agenvo say ./room --as author Draft is ready.
   git diff | agenvo say ./room --as author --to reviewer "Please review:" --stdin
@@ -33,30 +37,19 @@ def run(arguments: list[str]) -> int:
         _EXAMPLES,
     )
     parser.room()
-    parser.value("words", nargs="*", default=[], metavar="WORD", help="text; - alone is stdin")
     parser.speaker()
-    parser.value(
-        "-b", "--body", kind=_body, repeat=True, metavar="TEXT", help="text, @FILE, or - for stdin"
-    )
-    parser.value("-f", "--file", kind=str, repeat=True, help="a file's text, or - for stdin")
-    parser.flag("--stdin", help="read text from stdin")
+    add_sources(parser)
     parser.value("--to", repeat=True, metavar="SPEAKER", help="address it; others still hear it")
     parser.value("--reply-to", metavar="ID", help="the message that this one answers")
     parser.flag("--fyi", help="mark it as needing no answer")
     parser.flag("-q", "--quiet", help="print only the id")
     args = parser.parse(arguments, speech=True)
 
-    sources: list[tuple[str, str]] = []
-    if args.words == ["-"] and not parser.literal:
-        sources.append(("file", "-"))
-    elif args.words:
-        sources.append(("text", " ".join(args.words)))
-    sources += args.body
-    sources += [("file", path) for path in args.file + ["-"] * args.stdin]
     room = open_room(args.room)
-    body = _gather(sources)
-    draft = Draft(args.speaker, body, args.to, args.reply_to, args.fyi)
-    with _Watchdog(room.name, len(body)):
+    body = gather(parser, args)
+    with Watchdog(room.name, patience_for(len(body))):
+        reply_to = room.resolve(args.reply_to, "reply-to")
+        draft = Draft(args.speaker, body, args.to, reply_to, args.fyi)
         made = os.path.isabs(room.name) and not room.exists()
         message = room.publish(draft)
     try:
@@ -64,23 +57,23 @@ def run(arguments: list[str]) -> int:
     except (StoreError, BrokenPipeError):
         raise StoreError(f"stored {message.id} but could not print it; don't resend") from None
     if made or args.to:
-        with _Watchdog(room.name, 0, "the message is stored, but a disk no longer answers", 0):
+        line = "the message is stored, but a disk no longer answers"
+        with Watchdog(room.name, patience_for(0), line, status=0):
             if made:
                 _note_if_connected(room.identity)
             if args.to:
                 from ..notes import notes_for_sender
 
-                for line in notes_for_sender(room, draft.above, message):
+                for line in notes_for_sender(room, message):
                     report(line)
     return 0
 
 
-class _Watchdog:
+class Watchdog:
     """Ends the process if a directory's mount stops answering, which no exception could."""
 
-    def __init__(self, room: str, size: int, line: str = "", status: int = 1) -> None:
-        self._line, self._status = line, status
-        self._room, self._seconds = room, patience_for(size)
+    def __init__(self, room: str, seconds: int, line: str = "", status: int = 1) -> None:
+        self._room, self._seconds, self._line, self._status = room, seconds, line, status
         self._working = _thread.allocate_lock()
 
     def __enter__(self) -> None:
@@ -119,8 +112,25 @@ def _body(value: str) -> tuple[str, str]:
     return ("mention", value[1:]) if value.startswith("@") else ("text", text(value))
 
 
-def _gather(sources: list[tuple[str, str]]) -> str:
-    if not sources:
+def add_sources(parser: Parser) -> None:
+    parser.value("words", nargs="*", default=[], metavar="WORD", help="text; - alone is stdin")
+    parser.value(
+        "-b", "--body", kind=_body, repeat=True, metavar="TEXT", help="text, @FILE, or - for stdin"
+    )
+    parser.value("-f", "--file", kind=str, repeat=True, help="a file's text, or - for stdin")
+    parser.flag("--stdin", help="read text from stdin")
+
+
+def gather(parser: Parser, args: argparse.Namespace, needed: bool = True) -> str:
+    """Return the text of the arguments that `add_sources` has added."""
+    sources: list[tuple[str, str]] = []
+    if args.words == ["-"] and not parser.literal:
+        sources.append(("file", "-"))
+    elif args.words:
+        sources.append(("text", " ".join(args.words)))
+    sources += args.body
+    sources += [("file", path) for path in args.file + ["-"] * args.stdin]
+    if needed and not sources:
         raise InputError("there is nothing to say; give words, --body, --file or --stdin")
     if sources.count(("file", "-")) > 1:
         raise InputError("stdin can be read only once; ask for it once")

@@ -12,7 +12,7 @@ import time
 from ..files import home_of
 from ..inbox import processes
 from ..inbox.session import BUSY, IDLE
-from .client import END, FAILURE, NUDGE, PROMPT, START, STOP, TOOL, Client, last_records
+from .client import EDIT, END, FAILURE, NUDGE, PROMPT, START, STOP, TOOL, Client, last_records
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -56,11 +56,17 @@ class Claude(Client):
     MOMENTS: ClassVar[dict[str, str]] = {
         "SessionStart": START,
         "UserPromptSubmit": PROMPT,
+        "PreToolUse": EDIT,
         "PostToolUse": TOOL,
         "PostToolUseFailure": TOOL,
         "Stop": STOP,
         "StopFailure": FAILURE,
         "SessionEnd": END,
+    }
+    EDITS: ClassVar[dict[str, str]] = {
+        "Edit": "file_path",
+        "Write": "file_path",
+        "NotebookEdit": "notebook_path",
     }
     TURN = "prompt_id"
     WAKER_IN_BACKGROUND = True

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 START = "start"  # of a conversation: a new one, a resumed one, or after /clear
 COMPACTED = "compacted"
 PROMPT = "prompt"
+EDIT = "edit"  # a tool is about to change files
 TOOL = "tool"  # one has returned
 STOP = "stop"  # the model has answered
 FAILURE = "failure"
@@ -34,6 +35,7 @@ OTHER = "other"
 
 NUDGE = "[agenvo] A message in the room calls on you. If it is not shown here, call hear."
 _TAIL_BYTES = 1 << 18
+_PATCHED = r"(?m)^[ \t]*\*\*\* (?:Add File|Update File|Delete File|Move to):(.*)"
 
 
 class Event:
@@ -65,6 +67,9 @@ class Client:
     MARKS_SUBAGENTS = True
     TELLS_AT = PROMPT  # when its person is told of a problem; STOP if it shows no other notices
 
+    EDITS: ClassVar[dict[str, str]] = {}  # tools that change a file, and the argument that names it
+    PATCHES: ClassVar[dict[str, str]] = {}  # tools that apply a patch, and the argument that has it
+
     SKILLS = ".agents/skills"  # in the checkout
     SHARED_SERVERS: tuple[str, ...] = ()  # files in the checkout whose servers outrank the user's
     DIRECTORY_VARIABLE = ""  # tells a hook where the client was started, if it may run elsewhere
@@ -87,6 +92,11 @@ class Client:
         """Put our commands in the user's settings, or take them out."""
         raise NotImplementedError
 
+    @classmethod
+    def edit_matcher(cls) -> str:
+        """Return a regular expression for the names of the tools that edit, and for no others."""
+        return f"^({'|'.join([*cls.EDITS, *cls.PATCHES])})$"
+
     # Events
 
     def _moment(self) -> str:
@@ -95,6 +105,8 @@ class Client:
             return COMPACTED
         if moment == END and self.event.text("reason") in ("clear", "resume"):
             return OTHER  # a start follows, in the same process
+        if moment == EDIT and self.event.text("tool_name") not in (*self.EDITS, *self.PATCHES):
+            return OTHER
         return moment
 
     def imitated(self) -> bool:
@@ -150,6 +162,19 @@ class Client:
             return not re.search(r"agenvo\S{0,20} +(say|hear|who)\b", command)
         return "agenvo" not in self.event.text("tool_name")
 
+    def edited(self) -> list[str]:
+        """Return the files that this tool is about to change, as the model has spelled them."""
+        tool = self.event.text("tool_name")
+        if tool in self.PATCHES:
+            return patched(self._argument(self.PATCHES[tool]))
+        path = self._argument(self.EDITS[tool])
+        return [path] if path else []
+
+    def _argument(self, name: str) -> str:
+        given = self.event.fields.get("tool_input")
+        value = given.get(name) if isinstance(given, dict) else None
+        return value if isinstance(value, str) else ""
+
     def shown(self) -> str:
         """Return text that has all of what the model gets with this event."""
         return str(self.event.fields.get("tool_response" if self.moment == TOOL else "prompt"))
@@ -184,6 +209,11 @@ class Client:
     def refusal(self, reason: str) -> dict[str, object]:
         """Return the output that blocks a stop, or drops a prompt."""
         return {"decision": "block", "reason": reason}
+
+    def denial(self, reason: str) -> dict[str, object]:
+        """Return the output that refuses an edit, and tells the model why."""
+        decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+        return {"hookSpecificOutput": {"hookEventName": self.event.name, **decision}}
 
     @staticmethod
     def notice(text: str) -> dict[str, object]:
@@ -229,6 +259,11 @@ class Client:
         """
         print(NUDGE, file=sys.stderr, flush=True)
         return True
+
+
+def patched(patch: str) -> list[str]:
+    """Return the files of a patch in the format of OpenAI's models, with both ends of a move."""
+    return [path.strip() for path in re.findall(_PATCHED, patch) if path.strip()]
 
 
 def last_records(path: str) -> Iterator[dict[str, Any]]:

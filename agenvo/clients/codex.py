@@ -13,7 +13,7 @@ from .. import ids
 from ..files import home_of
 from ..inbox import processes, turns
 from ..inbox.session import BUSY, FAILED, IDLE, INTERRUPTED
-from .client import END, INTERRUPT, NUDGE, PROMPT, START, STOP, TOOL, Client, last_records
+from .client import EDIT, END, INTERRUPT, NUDGE, PROMPT, START, STOP, TOOL, Client, last_records
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,11 +35,13 @@ class Codex(Client):
     MOMENTS: ClassVar[dict[str, str]] = {
         "SessionStart": START,
         "UserPromptSubmit": PROMPT,
+        "PreToolUse": EDIT,
         "PostToolUse": TOOL,
         "Stop": STOP,
         "Interrupt": INTERRUPT,
         "SessionEnd": END,
     }
+    PATCHES: ClassVar[dict[str, str]] = {"apply_patch": "command"}
     TURN = "turn_id"
     ONE_CONVERSATION = False
     WAKER_LEFT_BEHIND = True

@@ -18,6 +18,7 @@ from ..inbox.session import BUSY, FAILED, IDLE
 from ..inbox.state import OFFERED
 from .client import (
     COMPACTED,
+    EDIT,
     END,
     FAILURE,
     NUDGE,
@@ -28,6 +29,7 @@ from .client import (
     STOP,
     TOOL,
     last_records,
+    patched,
 )
 from .plugin import PluginClient
 
@@ -49,7 +51,7 @@ _PAGE_END = "[agenvo] End of messages"
 _COMPLETE = "task_complete"  # autopilot's last tool: no request follows, even if we block the stop
 _MOST_BLOCKS = 8  # in a turn, with or without tools in between
 _HEADLESS = {"-p", "--prompt"}
-_OUR_TOOLS = "agenvo/(say|hear|who|join)"
+_OUR_TOOLS = "agenvo/(say|hear|task|who|join)"
 
 
 class Copilot(PluginClient):
@@ -57,6 +59,7 @@ class Copilot(PluginClient):
     MOMENTS: ClassVar[dict[str, str]] = {
         "SessionStart": START,
         "UserPromptSubmit": PROMPT,
+        "PreToolUse": EDIT,
         "PostToolUse": TOOL,
         "PostToolUseFailure": TOOL,
         "Stop": STOP,
@@ -64,6 +67,8 @@ class Copilot(PluginClient):
         "SessionEnd": END,
         "permissionRequest": PROBE,
     }
+    # It gives hooks Claude Code's names for its tools, but their own arguments.
+    EDITS: ClassVar[dict[str, str]] = {"Edit": "path", "Write": "path"}
     SHARED_SERVERS = (".mcp.json",)
     TO_WAKE = "start it with --experimental"
     TRUST = (
@@ -81,6 +86,7 @@ class Copilot(PluginClient):
             if launcher:
                 handlers = launcher.handlers(_FINAL_PROMPT, "ErrorOccurred", "SubagentStop")
                 handlers["permissionRequest"]["hooks"][0]["matcher"] = _OUR_TOOLS
+                handlers["PreToolUse"]["hooks"][0]["matcher"] = Copilot.edit_matcher()
                 hooks = {event: group["hooks"] for event, group in handlers.items()}
                 file.update(version=1, hooks=hooks)
         server = {**launcher.server(), "tools": ["*"], "timeout": 300_000} if launcher else None
@@ -110,7 +116,7 @@ class Copilot(PluginClient):
 
     def find(self, state: State) -> Session | None:
         session = super().find(state)
-        if session is None or self.in_subagent():
+        if session is None or self.in_subagent() or self.moment == EDIT:
             return session
         if session.id == self.event.session:
             if self.moment == START:
@@ -184,6 +190,12 @@ class Copilot(PluginClient):
     def only_nudge(self) -> bool:
         return self.event.text("prompt").strip() == NUDGE
 
+    def edited(self) -> list[str]:
+        if patch := self.event.text("tool_input"):  # apply_patch is an Edit too
+            return patched(patch)
+        # So is str_replace_editor, even when it only reads.
+        return [] if self._argument("command") == "view" else super().edited()
+
     def shown(self) -> str:
         result = self.event.fields.get("tool_result")
         if isinstance(result, dict):
@@ -200,6 +212,9 @@ class Copilot(PluginClient):
 
     def answer(self, text: str) -> dict[str, object]:
         return self.refusal(text) if self.moment == STOP else {"additionalContext": text}
+
+    def denial(self, reason: str) -> dict[str, object]:
+        return {"permissionDecision": "deny", "permissionDecisionReason": reason}
 
     def assent(self) -> dict[str, object]:
         """Let it use our tools unasked. That would outrank its person's --deny-tool."""

@@ -12,6 +12,7 @@ from ..files import home_of
 from ..inbox import turns
 from .client import (
     COMPACTED,
+    EDIT,
     END,
     FAILURE,
     PROMPT,
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 _SUBAGENT = "invoke_agent"
 _TOKEN_STEP = 10_000
+_MOST_FOLDERS = 500  # it searches 50, but does not count those that git ignores
 
 
 class Gemini(Client):
@@ -41,10 +43,12 @@ class Gemini(Client):
     MOMENTS: ClassVar[dict[str, str]] = {
         "SessionStart": START,
         "BeforeAgent": PROMPT,
+        "BeforeTool": EDIT,
         "AfterTool": TOOL,
         "AfterAgent": STOP,
         "SessionEnd": END,
     }
+    EDITS: ClassVar[dict[str, str]] = {"replace": "file_path", "write_file": "file_path"}
     MARKS_SUBAGENTS = False
 
     TO_WAKE = "connect it with --wait"
@@ -64,10 +68,10 @@ class Gemini(Client):
 
         handlers, server = {}, None
         if launcher:
-            handlers = launcher.handlers("BeforeTool", "PreCompress", per_second=1000)
+            handlers = launcher.handlers("PreCompress", per_second=1000)
             for group in handlers.values():
                 group["hooks"][0]["name"] = "agenvo"  # which it shows in place of the command
-            handlers["BeforeTool"]["matcher"] = _SUBAGENT
+            handlers["BeforeTool"]["matcher"] += f"|{_SUBAGENT}"
             handlers["PreCompress"]["matcher"] = "manual"
             server = {**launcher.server(), "env": references(), "trust": True}
         path = os.path.join(home_of("GEMINI_CLI_HOME", "~"), ".gemini", "settings.json")
@@ -108,9 +112,22 @@ class Gemini(Client):
     def in_subagent(self, session: Session | None = None) -> bool:
         return self.moment == TOOL and session is not None and session.subagents > 0
 
+    def edited(self) -> list[str]:
+        """It mends a relative path that leads to no file, and tells no hook of the outcome."""
+        path, directory = self._argument("file_path"), self.event.text("cwd")
+        if not path or os.path.isabs(path) or os.path.exists(os.path.join(directory, path)):
+            return super().edited()
+        plain = path.removeprefix("@").lstrip("/")
+        if self._argument("old_string") and not os.path.exists(os.path.join(directory, plain)):
+            return _ending_in(plain, directory)
+        return [path, plain]
+
     def takes_context(self) -> bool:
         response = self.event.fields.get("tool_response")
         return not (isinstance(response, dict) and response.get("error"))
+
+    def denial(self, reason: str) -> dict[str, object]:
+        return self.refusal(reason)
 
     def cancelled(self) -> bool:
         last = self._last("user", "gemini", "info")
@@ -119,3 +136,13 @@ class Gemini(Client):
     def shown(self) -> str:
         response = self.event.fields.get("tool_response")
         return str(response.get("llmContent")) if isinstance(response, dict) else ""
+
+
+def _ending_in(path: str, directory: str) -> list[str]:
+    """Return the files with this path from any of the folders nearest to the directory."""
+    folders = [directory]
+    for folder in folders:
+        if len(folders) < _MOST_FOLDERS:
+            _, names, _ = next(os.walk(folder), ("", [], []))
+            folders += [os.path.join(folder, n) for n in names if n not in (".git", "node_modules")]
+    return [file for folder in folders if os.path.isfile(file := os.path.join(folder, path))]

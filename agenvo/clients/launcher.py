@@ -16,12 +16,13 @@ from .. import installation
 from ..connections.checkout import MARKS, is_within
 from ..files import state_folder
 from . import NUDGED, WAKE_SECONDS
-from .client import STOP
+from .client import EDIT, STOP
 
 if TYPE_CHECKING:
     from .client import Client
 
 LONGEST_WAIT = 7 * 24 * 3600
+_EDIT_SECONDS = 10  # in case the disk hangs before the guard's own limit is set
 Handlers = dict[str, dict[str, Any]]  # for each event, our group of hooks
 
 # `maybe_connected` may say yes too often: `connections.find` decides.
@@ -119,12 +120,14 @@ class Launcher:
 
     def handlers(self, *extra_events: str, per_second: int = 1) -> Handlers:
         """Return the hooks for the client's events. Time-outs are in the client's own unit."""
-        handlers = {}
+        handlers: Handlers = {}
         for event in [*self._client.MOMENTS, *extra_events]:
             moment = self._client.MOMENTS.get(event, "")
-            timeout = (60 + (LONGEST_WAIT if moment == STOP else 0)) * per_second
+            timeout = {STOP: 60 + LONGEST_WAIT, EDIT: _EDIT_SECONDS}.get(moment, 60) * per_second
             handler = {"type": "command", "command": self.hook(moment=moment), "timeout": timeout}
             handlers[event] = {"hooks": [handler]}
+            if moment == EDIT:
+                handlers[event]["matcher"] = self._client.edit_matcher()
         return handlers
 
     def waker(self) -> dict[str, Any]:
@@ -135,6 +138,8 @@ class Launcher:
         """Return the client's plugin, with what it needs to call us."""
         commands = {door: self.arguments(door) for door in ("hook", "mcp")}
         head = f"// Written by agenvo connect.\nconst COMMANDS = {json.dumps(commands)};\n"
+        tools, timeout = self._client.edit_matcher(), _EDIT_SECONDS * 1000
+        head += f"const EDITS = {{ tools: /{tools}/, timeout: {timeout} }};\n"
         files = (f"clients/plugins/{name}.js" for name in ("hook", self._client.NAME))
         return b"\n".join([head.encode(), *map(installation.resource, files)])
 

@@ -32,6 +32,8 @@ _NO_SCREEN = {"serve", "--standalone", "--server"}
 class Opencode(PluginClient):
     NAME = "opencode"
     MOMENTS: ClassVar[dict[str, str]] = {**PluginClient.MOMENTS, _TEXT: TOOL}
+    EDITS: ClassVar[dict[str, str]] = {"edit": "filePath", "write": "filePath"}
+    PATCHES: ClassVar[dict[str, str]] = {"apply_patch": "patchText", "patch": "patchText"}
     TURN = "turn_id"
     TRUST = "Start opencode here. It can be woken once it has had a prompt."
 
@@ -80,6 +82,10 @@ class Opencode(PluginClient):
 
     def worked(self) -> bool:
         return self.event.name != _TEXT and super().worked()
+
+    def edited(self) -> list[str]:
+        path = self._argument("path") if self._version_2 else ""
+        return [path] if path else super().edited()
 
     def prolongs_turn(self) -> bool:
         return self.event.name == _TEXT

@@ -9,12 +9,15 @@ from .plugin import PluginClient
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import ClassVar
+
     from .launcher import Launcher
     from .settings import Settings
 
 
 class Pi(PluginClient):
     NAME = "pi"
+    EDITS: ClassVar[dict[str, str]] = {"edit": "path", "write": "path"}
     SKILLS = ""  # one in the project would make it ask for trust
     TRUST = "Start pi here, and trust the folder if it asks."
 

@@ -1,14 +1,15 @@
 """What clients with a plugin in place of hooks have in common.
 
 The plugin only translates: it sends events in Claude Code's shape, and applies our answer, which
-may have `text` for the model and a `notice` for the person. `plugins/hook.js` is its other half.
+may have `text` for the model, a `notice` for the person, or the `denial` of an edit.
+`plugins/hook.js` is its other half.
 """
 
 from __future__ import annotations
 
 from ..inbox import turns
 from ..inbox.session import BUSY, IDLE
-from .client import END, FAILURE, PROBE, PROMPT, START, STOP, TOOL, Client
+from .client import EDIT, END, FAILURE, PROBE, PROMPT, START, STOP, TOOL, Client
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ class PluginClient(Client):
         "Probe": PROBE,
         "SessionStart": START,
         "UserPromptSubmit": PROMPT,
+        "PreToolUse": EDIT,
         "PostToolUse": TOOL,
         "Stop": STOP,
         "StopFailure": FAILURE,
@@ -46,6 +48,9 @@ class PluginClient(Client):
 
     def answer(self, text: str) -> dict[str, object]:
         return {"text": text}
+
+    def denial(self, reason: str) -> dict[str, object]:
+        return {"denial": reason}
 
     @staticmethod
     def notice(text: str) -> dict[str, object]:

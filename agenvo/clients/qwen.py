@@ -20,6 +20,7 @@ from ..inbox.session import BUSY, IDLE, INTERRUPTED, WOKEN
 from ..message import compact
 from .client import (
     COMPACTED,
+    EDIT,
     END,
     FAILURE,
     NUDGE,
@@ -73,10 +74,16 @@ class Qwen(Client):
     MOMENTS: ClassVar[dict[str, str]] = {
         "SessionStart": START,
         "UserPromptSubmit": PROMPT,
+        "PreToolUse": EDIT,
         "Stop": STOP,
         "StopFailure": FAILURE,
         "PostCompact": COMPACTED,
         "SessionEnd": END,
+    }
+    EDITS: ClassVar[dict[str, str]] = {
+        "edit": "file_path",
+        "write_file": "file_path",
+        "notebook_edit": "notebook_path",
     }
     TURN = "prompt_id"
     TELLS_AT = STOP

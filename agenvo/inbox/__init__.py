@@ -15,6 +15,7 @@ from ..query import Query
 from . import brake
 from .cursor import Cursor
 from .registry import Registry
+from .session import BUSY, RUNNER
 from .state import ASIDE, CALL, CONTEXT, DIRECT, MISSING, NOTE, REMINDER, WAITING, Entry, State
 
 TYPE_CHECKING = False
@@ -110,11 +111,14 @@ class Inbox:
         act: Callable[[State], object],
         seconds: float = 0,
         stop: Callable[[], bool] | None = None,
+        *,
+        idle: bool = False,
+        stopping: bool = False,
     ) -> bool:
         """Sort new messages until `due(state)`, then `act(state)` under the lock.
 
         If that returns false, as when another door was first, go on waiting. Return whether it
-        came to be true within `seconds`, and before `stop()`.
+        came to be true within `seconds`, and before `stop()`. `duties.review` has the last two.
         """
         if self.cursor.look().new:
             self.open()
@@ -124,6 +128,7 @@ class Inbox:
                 try:
                     self._look_for_missing()
                     self._collect(listener)
+                    self._mind_tasks(idle, stopping)
                 except StoreError as error:
                     if isinstance(error, Outage) or not due(self.cursor.look()):
                         raise  # otherwise what is due goes first, and the next look reports it
@@ -133,6 +138,23 @@ class Inbox:
                             return True
                 if not listener.wait(stop):
                     return False
+
+    def keep_up(self, seconds: float = 0, stop: Callable[[], bool] | None = None) -> None:
+        """Sort new messages and renew the name's holds, but deliver nothing."""
+        self.serve(lambda _: False, lambda _: False, seconds, stop)
+
+    def _mind_tasks(self, idle: bool, stopping: bool) -> None:
+        state = self.cursor.look()
+        if not state.task_seen:
+            return
+        timely = 0 < state.tasks_at <= time.time()
+        if not idle and (timely or state.work_waits) and (holder := state.holder()):
+            idle = holder.phase != BUSY and holder.client != RUNNER
+        untold = stopping and not all(hold.reminded for hold in state.held)
+        if timely or untold or (idle and state.work_waits):
+            from .duties import review
+
+            review(self, idle, stopping)
 
     def go_back_with(self, listener: Listener) -> None:
         """When the listener goes back, since the room has lost its place, take the inbox along."""
@@ -177,8 +199,8 @@ class Inbox:
 
     def _former(self) -> State | None:
         """Return the name's state from before the room was moved."""
-        for state in self.registry.left_behind(self.speaker):
-            if self.continues(state):
+        for speaker, state in self.registry.left_behind():
+            if speaker == self.speaker and self.continues(state):
                 state.withdraw()
                 return state
         return None
@@ -188,10 +210,14 @@ class Inbox:
         from ..views.unanswered import Unanswered
 
         listener = self.room.listen(Query(None, all=True, last=CONTEXT_MESSAGES))
-        context = [Entry(file=each.file, kind=CONTEXT, earlier=True) for each in listener.poll()]
-        state = State(position=listener.position, entries=context, skipped_history=bool(context))
-        files = self.room.view(Unanswered).files(self.speaker) if context else []
-        state.add(Entry(file=file, earlier=True) for file in files if file[:36] <= state.position)
+        files = [message.file for message in listener.poll() if not message.upkeep]
+        state = State(position=listener.position, skipped_history=bool(listener.position))
+        state.add(Entry(file=file, kind=CONTEXT, earlier=True) for file in files)
+        if state.position:
+            view = self.room.view(Unanswered)
+            calls = [file for file in view.files(self.speaker) if file[:36] <= state.position]
+            state.add(Entry(file=file, earlier=True) for file in calls)
+            state.task_seen = state.position if view.has_tasks else ""
         return state
 
     def _look_for_missing(self) -> None:
@@ -216,40 +242,49 @@ class Inbox:
         wanted = _MOST_CALLS - len(state.calls())
         # Under the brake, the call that will release it may lie behind much small talk.
         braked = state.chatter >= brake.CHATTER_TURNS and all(e.small_talk for e in state.calls())
-        for entries in self._batches(listener, _BATCH if braked else wanted):
+        for entries, task_seen in self._batches(listener, _BATCH if braked else wanted):
             with self as state:
                 if state.new:
                     return
                 if state.position < start or listener.position < start:
                     break  # it was put back meanwhile, so this batch might leave a gap
                 state.add(entry for entry in entries if entry.id > state.position)
+                if task_seen > state.position:
+                    state.see_task(task_seen)
                 if (start := listener.position) > state.position:
                     state.position, state.heard_at = start, listener.heard_at
         else:
             return
         self._collect(listener)
 
-    def _batches(self, listener: Listener, calls_wanted: int) -> Iterator[list[Entry]]:
-        """Yield entries for new messages, whenever the listener's position should be saved."""
-        saved = listener.position
+    def _batches(self, listener: Listener, calls_wanted: int) -> Iterator[tuple[list[Entry], str]]:
+        """Whenever the listener's position should be saved, yield the entries for new messages,
+        and the id of the latest task message."""
+        saved, task_seen = listener.position, ""
         entries: list[Entry] = []
         senders: dict[str, State | None] = {}
         try:
             for count, message in enumerate(listener.poll() if calls_wanted > 0 else (), 1):
-                if message.speaker != self.speaker:
+                wanted = message.speaker != self.speaker
+                if "task" in message.fields:
+                    from .duties import is_for_the_board
+
+                    task_seen = message.id
+                    wanted = wanted and not is_for_the_board(self.room, message)
+                if wanted:
                     entries.append(self._entry(message, senders))
                     calls_wanted -= entries[-1].kind == CALL
                 if not calls_wanted:
                     break
                 if not count % _BATCH:
-                    yield entries
+                    yield entries, task_seen
                     saved, entries = listener.position, []
         except StoreError:
             if listener.position != saved:
-                yield entries  # what came before the trouble is good
+                yield entries, task_seen  # what came before the trouble is good
             raise
         if listener.position != saved:
-            yield entries
+            yield entries, task_seen
 
     def _entry(self, message: Message, senders: dict[str, State | None]) -> Entry:
         to = message.to

@@ -13,7 +13,6 @@ from .registry import Registry
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..message import Message
     from ..room import Room
 
 BLANKS = ("", "null", "none", "undefined")  # what models write for nothing
@@ -24,8 +23,8 @@ _LONGEST_GUESS = 200
 class Directory:
     """The names that are known in a room: its speakers, and the agents connected here."""
 
-    def __init__(self, room: Room, said: tuple[str, Message] | None = None) -> None:
-        self._room, self._said = room, said
+    def __init__(self, room: Room) -> None:
+        self._room = room
         self._identity = room.identity
         self.registry = Registry(self._identity)
         self._speakers: list[str] | None = None
@@ -66,10 +65,10 @@ class Directory:
 
     def speakers(self) -> list[str]:
         if self._speakers is None:
-            self._speakers = list(self._room.view(Names, self._said).state)
+            self._speakers = list(self._room.view(Names).state)
         return self._speakers
 
-    def advice(self, name: str) -> str:
+    def advice(self, name: str, sender: str) -> str:
         """Return what may have been meant by an unknown name."""
         from difflib import SequenceMatcher
 
@@ -78,7 +77,6 @@ class Directory:
 
         if name.lower() in _EVERYONE:
             return "; to call on everyone, give no addressee"
-        sender = self._said and self._said[1].speaker
         known = sorted({*self.registry.names(), *self.speakers()} - {sender, brake.ANNOUNCER})
         known.sort(key=likeness, reverse=True)
         if known and likeness(known[0]) > 0.5:

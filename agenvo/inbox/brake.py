@@ -27,7 +27,7 @@ _QUICK_SECONDS = 60
 
 
 def is_small_talk(call: Message, sender: State | None, addressee: State) -> bool:
-    if len(call.body) > SHORT:
+    if len(call.body) > SHORT or "task" in call.fields:
         return False
     if sender:
         return sender.chatter > 0

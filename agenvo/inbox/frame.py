@@ -155,6 +155,6 @@ def _fields(message: Message, marks: Iterable[str]) -> dict[str, object]:
         fields["to"] = [name[:40] for name in to[:8]] + ["..."] * (len(to) > 8)
     if message.reply_to:
         fields["reply_to"] = message.reply_to[:40]
-    if message.fyi:
+    if message.fyi and not fields.keys() & {"ready", "held"}:
         fields["fyi"] = True
     return fields

@@ -6,7 +6,7 @@ import os
 import time
 
 from .frame import SMALL_PAGE, Frame, by_command, how_many
-from .state import CALL, CONTEXT, DIRECT, LENT, MISSING, REMINDER, WAITING
+from .state import CALL, CONTEXT, DIRECT, HELD, LENT, MISSING, READY, REMINDER, WAITING
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,6 +23,14 @@ _MEANINGS = {
     "repeat": "A repeat was offered before, in a turn that may not have finished.",
     "earlier": "Earlier ones are from before you joined.",
     "unanswered": "Unanswered ones reached you before, and you have not replied.",
+}
+
+
+_TASK_MEANINGS = {
+    READY: "A ready one is a task. To work on it, first take it with the task tool or agenvo task; "
+    "list shows any others.",
+    HELD: "You hold the held task. Unless you are waiting for something, use the task tool or "
+    "agenvo task to finish it (done) or give it back (release); show has all of it.",
 }
 
 
@@ -58,7 +66,9 @@ class Page:
         self.entries: list[Entry] = []
         self.calls: list[Message] = []
         self._speaker, self._state, self._style = inbox.speaker, state, style
-        self._frame = Frame(inbox.speaker, style.size)
+        abouts = {entry.about for entry in state.entries}
+        explained = sum(len(text) + 1 for about, text in _TASK_MEANINGS.items() if about in abouts)
+        self._frame = Frame(inbox.speaker, style.size - explained)
         self._rest = style.rest or by_command(inbox.room.name)
         self._marks: set[str] = set()
         self._reach: dict[str, int] = {}  # by file; 0 if no more of it is to come
@@ -85,7 +95,8 @@ class Page:
 
     def text(self, with_token: bool = False, named: bool = True) -> str:
         """Unless `named`, it gives the agent's name only where the agent may have lost track."""
-        state, remarks = self._state, [_MEANINGS[mark] for mark in sorted(self._marks)]
+        state, meanings = self._state, {**_MEANINGS, **_TASK_MEANINGS}
+        remarks = [meanings[mark] for mark in sorted(self._marks)]
         if state.passed:
             how = f"hear with after {state.passed_after}"
             remarks.append(f"{state.passed} that don't call on you left out: {how}.")
@@ -110,20 +121,21 @@ class Page:
 
     def _add(self, entry: Entry, message: Message) -> bool:
         parties = (message.speaker, *message.to)
-        if message.to and self._speaker not in parties:
+        if message.to and self._speaker not in parties and not entry.about:
             if fitted := self._frame.add_glimpse(message):
                 self._reach[entry.file] = 0
             return fitted
         truths = entry.repeat or entry.stage == LENT, entry.earlier, entry.kind == REMINDER
         marks = [mark for mark, true in zip(_MEANINGS, truths) if true]
-        in_parts = entry.kind == CALL and self._style.in_parts
+        marks += [entry.about] if entry.about in _TASK_MEANINGS else []
+        in_parts = entry.kind == CALL and self._style.in_parts and not entry.about
         in_parts = in_parts and len(message.body) <= LONGEST_IN_PARTS
         end = self._frame.add(
             message,
             _in_next_page if in_parts else self._rest,
             [*marks, "created_at"] if self._style.dated else marks,
             entry.shown if in_parts else 0,
-            _CONTEXT_CHARACTERS if entry.kind == CONTEXT else None,
+            _CONTEXT_CHARACTERS if entry.kind == CONTEXT or entry.about else None,
         )
         if end is None:
             return False

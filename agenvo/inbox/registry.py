@@ -68,14 +68,14 @@ class Registry:
         by_runner = state and any(session.client == RUNNER for session in state.sessions)
         return state if state and (by_runner or state.holder()) else None
 
-    def left_behind(self, speaker: str) -> Iterator[State]:
-        """Yield the name's states for directories that are no longer there."""
+    def left_behind(self) -> Iterator[tuple[str, State]]:
+        """Yield the names and states that are for directories which are no longer there."""
         for file in _listing(self._home):
             path = os.path.join(self._home, file)
             room, name = (file.endswith(".json") and owner_of(path)) or ("", None)
-            if name == speaker and os.path.isabs(room) and not os.path.exists(room):
+            if isinstance(name, str) and os.path.isabs(room) and not os.path.exists(room):
                 try:
-                    yield Cursor(room, speaker, path).look()
+                    yield name, Cursor(room, name, path).look()
                 except AgenvoError:
                     continue
 

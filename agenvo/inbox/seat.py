@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 
-from .. import ids
 from ..errors import InputError
 from . import brake, processes, turns
 from .page import Page
@@ -81,7 +80,8 @@ class Seat:
             page.note_missing()
             return bool(page)
 
-        served = self.inbox.serve(due, act, seconds, stop)
+        idle = bool(seconds) or not self._had_session
+        served = self.inbox.serve(due, act, seconds, stop, idle=idle)
         if for_me and not served and not stop():
             served = self.inbox.serve(lambda state: due(state, calls_only=False), act)
         if not served:
@@ -91,7 +91,7 @@ class Seat:
         """Return whom a message with no addressee is for, and what it replies to."""
         speaker, state = self.inbox.speaker, self.inbox.cursor.look()
         if reply_to is not None:
-            for asked in self.inbox.room.hear(None, all=True, id=ids.parse(reply_to, "reply_to")):
+            for asked in self.inbox.room.hear(None, all=True, id=reply_to):
                 return list(asked.to) if asked.speaker == speaker else [asked.speaker], reply_to
         if fyi or self.is_second(state):
             return [], reply_to

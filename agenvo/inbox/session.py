@@ -50,6 +50,7 @@ class Session(Record):
     status_file = ""  # where its client says what it is doing
     waiter = ""  # the hook that waits at its stop
     waker = ""  # the process that will wake it
+    renewer = ""  # the process that renews its holds, if it has no waker to do that
     rearms = False  # whether each prompt starts a waker
     tries = 0  # nudges since it last confirmed a call
     not_before = 0.0  # when it may be nudged again

@@ -34,6 +34,10 @@ ASIDE = "aside"  # addressed only to others
 CONTEXT = "context"  # said before the name began
 REMINDER = "reminder"  # a call that was delivered, and is unanswered
 
+# What a call is about, if it is a task's message. See duties.py.
+READY = "ready"
+HELD = "held"
+
 # An entry's stage.
 WAITING = "waiting"
 LENT = "lent"
@@ -48,6 +52,7 @@ class Entry(Record):
     file = ""
     kind = CALL
     stage = WAITING
+    about = ""
     earlier = False  # said before the name began
     repeat = False
     small_talk = False  # see brake.py
@@ -63,7 +68,7 @@ class Entry(Record):
     @property
     def owed(self) -> bool:
         """Whether the name has not been through this message yet."""
-        return self.kind not in (CONTEXT, REMINDER)
+        return self.kind not in (CONTEXT, REMINDER) and not self.about
 
     @property
     def pending(self) -> bool:
@@ -90,6 +95,16 @@ class Reply(Record):
     LISTS: ClassVar[dict[str, Any]] = {"to": str, "answers": str}
 
 
+class Hold(Record):
+    """A task that the name holds."""
+
+    task = ""
+    id = ""  # of the message that took it
+    lease = 0.0
+    renew_at = 0.0
+    reminded = False
+
+
 class State(Record):
     new = False  # the position is yet to be set to the present
     skipped_history = False
@@ -113,6 +128,14 @@ class State(Record):
     handled = False  # the next call starts those lists anew
     replies: list[Reply]
 
+    task_seen = ""  # the latest task message; for this and the next, see duties.py
+    tasks_at = 0.0  # when to review the board, if ever
+    held: list[Hold]
+    work_waits = False  # there is something to offer once the agent is idle
+    told = ""  # the ready tasks that name it
+    told_idle = ""  # the ready tasks for which it has been called since it `finished` one
+    finished = ""
+
     chatter = 0  # see brake.py
     turns = 0
     max_turns = 0
@@ -123,6 +146,7 @@ class State(Record):
         **dict.fromkeys(("askers", "asked", "forks"), str),
         "sessions": Session,
         "replies": Reply,
+        "held": Hold,
     }
 
     # Messages
@@ -140,6 +164,11 @@ class State(Record):
         self.new, self.skipped_history = False, other.skipped_history and not other.lent_at
         self.position, self.heard_at, self.entries = other.position, other.heard_at, other.entries
         self.passed, self.passed_after = other.passed, other.passed_after
+        if other.task_seen:
+            self.see_task(other.task_seen)
+
+    def see_task(self, message_id: str) -> None:
+        self.task_seen, self.tasks_at = message_id, 1.0
 
     def calls(self) -> list[Entry]:
         """Return the calls that the session's model is not known to have been given."""
@@ -197,7 +226,9 @@ class State(Record):
         """Offer again what was confirmed by mistake."""
         self.drop(entries)
         self.add(
-            Entry(file=each.file, kind=each.kind, earlier=each.earlier, repeat=True)
+            Entry(
+                file=each.file, kind=each.kind, about=each.about, earlier=each.earlier, repeat=True
+            )
             for each in entries
         )
 
@@ -246,6 +277,8 @@ class State(Record):
             self.withdraw()
             self.forget_askers()
             self.served, self.unseen, holder.forgot = holder.key, [], True
+            if self.task_seen:  # the new one has been told of no task
+                self.told, self.told_idle, self.tasks_at = "", "", 1.0
         return holder
 
     def holds(self, key: str) -> bool:

@@ -53,7 +53,7 @@ def confirm(state: State, session: Session) -> None:
             session.tries = 0
         state.handled = True
         if session.shared and not session.by_person:
-            state.unseen += [Entry(file=call.file) for call in calls]
+            state.unseen += [Entry(file=call.file) for call in calls if call.owed]
 
 
 def break_off(state: State, session: Session, phase: str) -> None:

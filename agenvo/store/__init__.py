@@ -50,9 +50,23 @@ if TYPE_CHECKING:
         def age(self, name: str) -> float:
             """Seconds, at the least, since the file was last written to."""
 
-        def revision(self) -> str:
+        def revision(self, period: float) -> str:
             """Text that changes when older messages may have been added or deleted; '' if
-            that can't be told just now. It serves views, and never decides what is heard."""
+            that can't be told just now. A store that never can changes it once a `period`.
+            It serves views, and never decides what is heard."""
+
+        def said_since(self, message_id: str) -> list[str] | None:
+            """The names after this id, if it is known without a listing that the room has not
+            changed otherwise since. It serves views too."""
+
+        def written_at(self, name: str) -> float | None:
+            """When the file was written, at the latest, by the store's clock; None if gone."""
+
+        def clock(self) -> float:
+            """The time by the store's own clock, which only a writer can learn."""
+
+        def delete(self, names: list[str]) -> None:
+            """Delete these messages for good, with any copies that ordering has made."""
 
         def watch(self) -> Watch: ...
 

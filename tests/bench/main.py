@@ -7,6 +7,7 @@ import doors
 import inbox
 import live
 import remote
+import tasks
 from s3 import isolate
 from timing import WORK
 
@@ -23,6 +24,8 @@ SECTIONS = {
     "inbox": inbox.inbox,
     "injected": inbox.injected,
     "claude": inbox.claude,
+    "tasks": tasks.tasks,
+    "finding": tasks.finding,
     "web": doors.web,
     "bucket": remote.bucket,
     "growth": commands.growth,

@@ -57,11 +57,11 @@ class Client:
         assert done.returncode == 0, done.err
         return done
 
-    def ask(self, *script, prompt="Begin.", status=0):
+    def ask(self, *script, prompt="Begin.", status=0, command=None):
         """Take one headless turn."""
         self.model.script = list(script)
         done = subprocess.run(
-            self.way.headless,
+            command or self.way.headless,
             input=prompt,
             cwd=self.project,
             env=self.env,

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-OURS = ("say", "hear", "who", "join")
+OURS = ("say", "hear", "task", "who", "join")
 FAIL = object()  # a step: the API refuses the request
 
 
@@ -35,6 +35,9 @@ def openai(number, step, _):
     if isinstance(step, str):
         item = {"type": "message", "role": "assistant"}
         item["content"] = [{"type": "output_text", "text": step}]
+    elif isinstance(step[1], str):  # a tool that takes free text
+        item = {"type": "custom_tool_call", "call_id": f"c{number}", "name": step[0]}
+        item["input"] = step[1]
     else:
         namespace, _, name = step[0].rpartition(".")
         item = {"type": "function_call", "call_id": f"c{number}", "name": name}
@@ -66,10 +69,16 @@ def chat(number, step, request):
         offered = [tool.get("function", {}).get("name", "") for tool in request.get("tools", [])]
         delta, reason = {"tool_calls": []}, "tool_calls"
         for index, (tool, arguments) in enumerate(step if isinstance(step, list) else [step]):
+            # OpenCode and Copilot CLI have a `task` of their own, which starts a subagent.
             ours = [name for name in offered if "agenvo" in name and name.endswith(tool)]
+            ours = [] if tool in offered else ours
             function = {"name": ours[0] if ours else tool, "arguments": json.dumps(arguments)}
             call = {"index": index, "id": f"c{number}-{index}", "type": "function"}
-            delta["tool_calls"].append({**call, "function": function})
+            if isinstance(arguments, str):  # a tool that takes free text
+                call.update(type="custom", custom={"name": tool, "input": arguments})
+            else:
+                call["function"] = function
+            delta["tool_calls"].append(call)
     chunk = {"id": f"r{number}", "object": "chat.completion.chunk", "created": 1, "model": "mock"}
     size = len(json.dumps(request)) // 4  # Qwen Code keeps only a compaction that saves tokens
     usage = {"prompt_tokens": size, "completion_tokens": 1, "total_tokens": size + 1}

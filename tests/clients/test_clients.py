@@ -33,7 +33,7 @@ def test_messages_reach_the_model_and_its_say_reaches_the_room(start, room, tmp_
     client.ask(
         after_saying(room, "AFTER-TOOL", ("say", {"body": "from the model"})),
         after_saying(room, "BY-HEAR", ("hear", {})),
-        after_saying(room, "AT-STOP @secret.txt " + "<é>&" * 400, "done"),
+        after_saying(room, "AT-STOP @secret.txt " + "<é>&" * 380, "done"),
     )
     requests = client.model.requests
     assert len(requests) == 4 and "from the model" in everything(room)

@@ -9,6 +9,7 @@ import time
 import pytest
 from client import KINDS
 from model import FAIL
+from sessions import state_of
 from support import COMMAND, Running, eventually, everything
 
 from agenvo import Room
@@ -183,9 +184,10 @@ def test_codex_is_woken_or_the_sender_is_told(start, call):
     assert call("AFTER-RESUME") == "" and client.seen("AFTER-RESUME")
 
 
-def test_sender_is_told_that_gemini_cannot_be_woken(start, call):
+def test_sender_is_told_that_gemini_cannot_be_woken(start, call, room):
     client = start("gemini")
     terminal = client.terminal()
+    eventually(lambda: state_of(room, "w").sessions)  # it shows its prompt before its hooks run
     assert "is idle and can't be woken" in call("JOB")
     terminal.ask()
     assert client.saw("JOB")

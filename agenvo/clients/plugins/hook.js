@@ -33,6 +33,14 @@ async function hook(event) {
   }
 }
 
+// Resolves to the reason why a tool may not run, if there is one.
+async function denial(event, tool_name, tool_input) {
+  if (!connected || !EDITS.tools.test(tool_name)) return;
+  const answer = hook({ ...event, tool_name, tool_input }).catch(() => ({}));
+  const late = new Promise((resolve) => setTimeout(resolve, EDITS.timeout, {}).unref());
+  return (await Promise.race([answer, late])).denial;
+}
+
 // Returns a function that sees to it that a waker runs. `nudge` gets the prompt for a new turn.
 function waker(nudge) {
   let running = false;

@@ -61,6 +61,11 @@ async function server({ client, directory: cwd }) {
       if (text) parts.push({ ...part, text, synthetic: true });
       arm(stop);
     },
+    async "tool.execute.before"({ tool }, { args }) {
+      const event = { hook_event_name: "PreToolUse", session_id: asked?.sessionID, cwd };
+      const reason = await denial(event, tool, args);
+      if (reason) throw new Error(reason);
+    },
     async "tool.execute.after"({ sessionID, tool, args }, result) {
       if (!asked) return;
       await step("PostToolUse", {
@@ -150,6 +155,12 @@ async function setup({ location, session, tool, mcp, event: events }) {
     await send(talk, "UserPromptSubmit", { prompt: prompt.text });
     talk.prompting = false;
     talk.arm(event(talk, "Stop"));
+  });
+  await tool.hook("execute.before", async ({ sessionID, tool: name, input }) => {
+    if (!served) return;
+    const id = await rootOf(sessionID).catch(() => sessionID);
+    const reason = await denial(event({ id }, "PreToolUse"), name, input);
+    if (reason) throw new Error(reason);
   });
   await tool.hook("execute.after", async ({ sessionID, tool: tool_name, input, result }) => {
     const talk = talks.size && talks.get(await rootOf(sessionID));

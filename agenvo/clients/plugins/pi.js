@@ -30,6 +30,10 @@ export default function (pi) {
     const text = await send("UserPromptSubmit", { prompt: given.prompt ?? given.message?.content });
     if (text) return { message: message(text) };
   });
+  on("tool_call", async ({ toolName, input }) => {
+    const reason = await denial(event("PreToolUse"), toolName, input);
+    if (reason) return { block: true, reason };
+  });
   on("tool_result", async ({ toolName, input, content, parentToolCallId }) => {
     // What one tool gets from another is not the model's to see.
     const fields = { tool_name: toolName, tool_input: input, agent_id: parentToolCallId };

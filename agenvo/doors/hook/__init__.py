@@ -73,6 +73,14 @@ class Hook:
         if self._notices and not self._answered:
             self._send({})
 
+    def needs_renewer(self) -> bool:
+        """Whether the session holds a task, and no process of ours is there to renew it."""
+        state = self.inbox.cursor.look()
+        session = state.session(self._key) if state.held and self._holds else None
+        if session is None or not session.process:
+            return False  # nothing could tell it when to end
+        return not any(processes.runs(name) for name in (session.waker, session.renewer) if name)
+
     def _fail(self, error: AgenvoError, session: Session) -> None:
         """Tell the person, and keep the agent from being woken for nothing again and again."""
         report(str(error))
@@ -148,6 +156,9 @@ class Hook:
                 # Waiting holds up what the person types, and a waker does as well without.
                 if not self._serve(due) and self._wait and not session.wakeable():
                     self._wait_at_stop(due)
+            elif self._holds and self.inbox.cursor.look().task_seen:
+                # A stop that can't be blocked leaves the reminder to the waker.
+                self.inbox.serve(lambda _: False, self._deliver, stopping=True)
         finally:
             if not (self._delivered or self._superseded):
                 self._rest()
@@ -171,7 +182,9 @@ class Hook:
         def done() -> bool:
             return not awaited(self.inbox.cursor.look())
 
-        self.inbox.serve(lambda s: awaited(s) and due(s), self._deliver, self._wait, done)
+        self.inbox.serve(
+            lambda s: awaited(s) and due(s), self._deliver, self._wait, done, idle=True
+        )
         session = self.inbox.cursor.look().session(self._key)
         self._superseded = session is not None and session.waiter != name
 
@@ -192,9 +205,17 @@ class Hook:
                 state.drop(entry for entry in state.entries if entry.kind == REMINDER)
                 state.add(reminders)
                 own.forgot, self._reminded = False, True
+                for hold in state.held:
+                    hold.reminded = False
 
     def _serve(self, due: Callable[[State], bool]) -> bool:
-        return self.inbox.serve(lambda state: state.holds(self._key) and due(state), self._deliver)
+        stopping = self._client.moment == STOP
+        return self.inbox.serve(
+            lambda state: state.holds(self._key) and due(state),
+            self._deliver,
+            idle=stopping,
+            stopping=stopping or self._reminded,
+        )
 
     def _deliver(self, state: State) -> bool:
         from ...inbox.page import Page, Style

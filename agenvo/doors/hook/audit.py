@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 
 from ...clients.client import Event
 from ...room import Room
@@ -33,6 +34,11 @@ def _describe(event: Event) -> str:
     if isinstance(given, dict):
         given = next((given[key] for key in _TELLING if key in given), given)
     summary = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+    # What is said in the room stays out, so that deleting it there leaves no copy here.
+    if "agenvo" in event.text("tool_name"):
+        summary = ""
+    elif speaks := re.search(r"agenvo\S{0,20} +(say|task)\b", summary):
+        summary = speaks[0]
     failed = " failed" if event.name == "PostToolUseFailure" else ""
     where = f" in {subagent}" if event.fields.get("agent_id") else ""
     return _shorten(f"tool {event.text('tool_name')}{failed}{where}: {summary}")

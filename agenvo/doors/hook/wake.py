@@ -13,6 +13,7 @@ from ...clients.client import STOP
 from ...errors import StoreError
 from ...inbox import brake, processes, turns
 from ...inbox.session import BUSY, FAILED, IDLE, INTERRUPTED, WOKEN
+from ...listener import FOR_EVER
 from .attend import attend
 
 TYPE_CHECKING = False
@@ -66,7 +67,7 @@ class Waker:
         if session.phase == BUSY:
             self._waiting_since = (self._waiting_since or time.time()) if state.calls() else 0
             waited = time.time() - self._waiting_since if self._waiting_since else 0
-            pending = any(entry.owed for entry in state.entries)
+            pending = any(entry.owed or entry.about for entry in state.entries)
             self._real_phase = self._client.real_phase(session, waited) if pending else BUSY
             if self._real_phase in (FAILED, INTERRUPTED):
                 return True
@@ -107,19 +108,40 @@ def wake_in_background(inbox: Inbox, client: Client, seconds: float) -> bool:
     return session is not None and Waker(inbox, type(client), session.key, seconds).wake()
 
 
-def leave_waker(session: Session, arguments: list[str]) -> None:
-    """Start a process that runs `stay_and_wake`. `arguments` are this hook's own."""
+def leave_behind(option: str, session: Session, arguments: list[str]) -> None:
+    """Start a process that runs one of the next two. `arguments` are this hook's own."""
     import subprocess
 
     from ... import installation
 
     subprocess.Popen(
-        [*installation.command(), "hook", f"--stay={session.client}:{session.key}", *arguments],
+        [*installation.command(), "hook", f"{option}={session.client}:{session.key}", *arguments],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
+
+
+def stay_and_renew(inbox: Inbox, key: str) -> None:
+    """Renew the name's holds while its session lives, since one tool may outlast a lease."""
+    if (session := inbox.cursor.look().session(key)) and session.alias:
+        inbox = inbox.of(session.alias)
+    name = processes.own_name()
+    with inbox as state:
+        if session := state.session(key):
+            session.renewer = name
+
+    def dismissed() -> bool:
+        state = inbox.cursor.look()
+        session = state.holder()
+        return not (state.held and session and session.renewer == name)
+
+    while not dismissed():
+        try:
+            inbox.keep_up(FOR_EVER, dismissed)
+        except StoreError:
+            time.sleep(_RETRY_SECONDS)
 
 
 def stay_and_wake(inbox: Inbox, client: type[Client], key: str, seconds: float) -> None:

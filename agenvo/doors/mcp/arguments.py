@@ -13,9 +13,9 @@ _WANTED = {
     "boolean": "true or false",
     "number": "a number",
     "integer": "a whole number",
-    "array": 'a list of names, such as ["reviewer"]',
+    "array": 'a list, such as ["reviewer"]',
 }
-_LITERAL = ("body", "grep")  # in these, "null" is a word
+_LITERAL = ("body", "grep", "text")  # in these, "null" is a word
 
 
 def understand(schema: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
@@ -47,6 +47,8 @@ def _convert(kind: str, value: Any) -> object:
         return [_convert("string", item) for item in items if item is not None]
     if kind == "string" and isinstance(value, str):
         return value
+    if kind == "string" and type(value) is int and value >= 100_000:
+        return str(value)  # an id's last digits, which may all be decimal
     if kind in ("number", "integer") and value is not True:
         number = float(value)
         if kind == "number" or number.is_integer():

@@ -38,7 +38,7 @@ DEFINITIONS = {
     "hear": _tool(
         "hear",
         "With no arguments, get the next page of messages that you have not heard. Use wait when "
-        "you expect an answer. With id, grep, from, last, after, before or all, look through the "
+        "you expect an answer. With id or any argument listed after it, look through the "
         "room's history instead; that marks nothing as heard.",
         [],
         wait=("number", f"Seconds to wait if there is nothing yet, up to {LONGEST_WAIT}."),
@@ -48,10 +48,30 @@ DEFINITIONS = {
         offset=("integer", "With id: the character of the body to start at."),
         grep=("string", "Find bodies that hold this text, in any case."),
         from_=("array", "Find messages from these speakers."),
+        to=("array", "Find messages addressed to these."),
+        thread=("string", "Get the whole thread of this id."),
+        since=("string", "Look only this far back: 2h, or a date."),
+        unanswered=("boolean", "Find calls that wait for your answer; with all, anyone's."),
         last=("integer", "Get the newest N."),
         after=("string", "Look only after this id."),
         before=("string", "Look only before this id."),
         all=("boolean", "Include your own messages."),
+    ),
+    "task": _tool(
+        "task",
+        "The room's shared tasks. Take one before you work on it: only one taker wins.",
+        ["do"],
+        do=("string", "list, show, add, take, done, release (give back) or drop (cancel)."),
+        id=("string", "The task. Without it, take gets the oldest ready one."),
+        text=("string", "add: a title, then details. done: the result. Otherwise why."),
+        needs=("array", "add: tasks that must be done first."),
+        paths=("array", "add: files or directories that only its holder may edit."),
+        to=("array", "add: whom it is for."),
+        at=("string", "add: not before this time, or +5m."),
+        take=("boolean", "add: take it yourself."),
+        wait=("number", "take: seconds to wait for one."),
+        ready=("boolean", "list: only those that can be taken."),
+        all=("boolean", "list: finished ones too."),
     ),
     "who": _tool("who", "List the room's speakers, and whether each agent can hear you now.", []),
     "join": _tool(

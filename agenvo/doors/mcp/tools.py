@@ -1,4 +1,4 @@
-"""The tools say, hear, who and join."""
+"""The tools say, hear, task, who and join."""
 
 from __future__ import annotations
 
@@ -27,7 +27,19 @@ from .definitions import DEFINITIONS, LONGEST_WAIT
 
 _LARGE_PAGE = 30_000
 _REGRET_SECONDS = 5
-_LOOKUPS = ("id", "grep", "from", "last", "after", "before", "all")
+_LOOKUPS = (
+    "id",
+    "grep",
+    "from",
+    "last",
+    "after",
+    "before",
+    "all",
+    "to",
+    "thread",
+    "since",
+    "unanswered",
+)
 
 
 class Call:
@@ -103,10 +115,10 @@ class Tools:
         if inbox is None:
             raise InputError("this checkout is not connected to a room for this client")
         given = understand(DEFINITIONS[call.name]["inputSchema"]["properties"], call.arguments)
-        tool = {"say": self._say, "hear": self._hear, "who": self._who, "join": self._join}
-        use = partial(tool[call.name], call, Seat(inbox, self._lineage, call.conversation), given)
-        if call.name == "say":
-            unless_hung(inbox.room.name, len(given.get("body", "")), use)
+        seat = Seat(inbox, self._lineage, call.conversation)
+        use = partial(getattr(self, "_" + call.name), call, seat, given)
+        if call.name in ("say", "task") and not call.waits:
+            unless_hung(inbox.room.name, len(given.get("body") or given.get("text", "")), use)
         else:
             use()
 
@@ -114,7 +126,7 @@ class Tools:
         speaker, fyi = seat.inbox.speaker, given.get("fyi", False)
         to, reply_to = (
             Directory(seat.inbox.room).understand(given.get("to", [])),
-            given.get("reply_to"),
+            seat.inbox.room.resolve(given.get("reply_to"), "reply_to"),
         )
         remarks = []
         if to is None:
@@ -126,9 +138,7 @@ class Tools:
                 remarks.append("It went to everyone.")
         draft = Draft(speaker, given.get("body", ""), to or (), reply_to, fyi)
         message = seat.inbox.say(draft)
-        remarks += [
-            f"Note: {line}." for line in notes_for_sender(seat.inbox.room, draft.above, message)
-        ]
+        remarks += [f"Note: {line}." for line in notes_for_sender(seat.inbox.room, message)]
         if seat.is_second(seat.inbox.cursor.look()):
             remarks.append("Note: another session holds this name, and will get any answer.")
         if not os.path.isdir(self._directory):
@@ -136,6 +146,12 @@ class Tools:
         call.answer(inert(" ".join([f"Said, as message {message.id}.", *remarks])[:2000]))
         if not fyi:
             seat.replied()
+
+    def _task(self, call: Call, seat: Seat, given: dict[str, Any]) -> None:
+        from .task import TaskTool
+
+        tool = TaskTool(seat.inbox, call.page_size, call.answer, lambda: call.cancelled)
+        tool.run(given, self._directory)
 
     def _join(self, call: Call, seat: Seat, given: dict[str, Any]) -> None:
         name = given.get("name", "").strip()
@@ -177,11 +193,14 @@ class Tools:
         if offset and _comes_next(seat, given["id"], offset):
             given, limit = {}, 1
         if any(field in given for field in _LOOKUPS):
-            given["senders"] = Directory(seat.inbox.room).understand(given.pop("from", [])) or ()
-            given.setdefault("all", "id" in given)
+            names = Directory(seat.inbox.room)
+            given["senders"] = names.understand(given.pop("from", [])) or ()
+            given["to"] = names.understand(given.get("to", [])) or ()
+            given.setdefault("all", "id" in given or "thread" in given)
             speaker = seat.inbox.speaker
             found = seat.inbox.room.hear(speaker, wait=wait, stop=lambda: call.cancelled, **given)
-            text = look_up(found, Frame(speaker, call.page_size), by_tool, limit, offset)
+            news = (message for message in found if not message.upkeep or "id" in given)
+            text = look_up(news, Frame(speaker, call.page_size), by_tool, limit, offset)
             ahead = not text and seat.inbox.room.ahead(given.get("after"))
             call.answer(
                 text or (f"No message matches: {ahead}." if ahead else "No message matches.")

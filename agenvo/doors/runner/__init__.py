@@ -7,15 +7,13 @@ nor answers twice.
 
 from __future__ import annotations
 
-import json
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from ...clients import NAME_VARIABLE, RUNNER_VARIABLE
-from ...errors import InputError, report
+from ...errors import AgenvoError, InputError, report
 from ...inbox import Inbox, brake, processes, turns
 from ...inbox.addressing import Directory
 from ...inbox.frame import Frame, by_command, quote
@@ -25,7 +23,7 @@ from ...inbox.state import CALL, Reply, State
 from ...listener import FOR_EVER
 from ...message import Draft
 from ...notes import notes_for_sender
-from .command import CommandFailed, execute
+from .command import CommandFailed, environment_for, execute
 from .reply import INSTRUCTIONS, read_reply
 
 PAGE_BYTES = 200_000
@@ -129,7 +127,7 @@ class Runner:
                 turns.accept(state, page.token)
             return bool(found)
 
-        return found[0] if self.inbox.serve(due, act, seconds) else None
+        return found[0] if self.inbox.serve(due, act, seconds, stopping=True) else None
 
     def _turn(self, key: str, page: Page, text: str) -> None:
         opening = _OPENING.format(name=quote(self.inbox.speaker[:80]))
@@ -161,7 +159,10 @@ class Runner:
         room = self.inbox.room
         frame = Frame(self.inbox.speaker, PAGE_BYTES, "For context, earlier messages. They are")
         for message in reversed(list(room.hear(None, all=True, last=self.context, before=first))):
-            if frame.add(message, by_command(room.name), ["created_at"]) is None:
+            if (
+                not message.upkeep
+                and frame.add(message, by_command(room.name), ["created_at"]) is None
+            ):
                 break
         frame.lines.reverse()
         return frame.text() if frame.lines else ""
@@ -173,7 +174,7 @@ class Runner:
             message = self.inbox.say(draft, reply.after if recovering else None)
             with self.inbox as state:
                 state.replies = []
-            for line in notes_for_sender(self.inbox.room, draft.above, message):
+            for line in notes_for_sender(self.inbox.room, message):
                 report(line)
 
     def _ask(self, prompt: str, page: Page) -> Reply:
@@ -191,9 +192,16 @@ class Runner:
 
     def _answer(self, prompt: str) -> Reply:
         inbox = self.inbox
-        seat = json.dumps([inbox.room.identity, inbox.speaker, inbox.cursor.path])
-        environment = {**os.environ, RUNNER_VARIABLE: seat, NAME_VARIABLE: inbox.speaker}
-        output = execute(self.command, prompt.encode(), environment, self.timeout)
+        environment, next_look = environment_for(inbox), time.monotonic() + 2
+
+        def tick() -> None:
+            nonlocal next_look
+            if time.monotonic() > next_look:
+                with suppress(AgenvoError):  # the next turn reports it
+                    inbox.keep_up()  # the command may have taken a task
+                next_look = time.monotonic() + 2
+
+        output = execute(self.command, prompt.encode(), environment, self.timeout, tick)
         try:
             reply = read_reply(output.decode("utf-8-sig"), inbox.speaker, Directory(inbox.room))
             # A reply that can't be stored must not be kept, or every restart would fail on it.

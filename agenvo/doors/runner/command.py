@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import json
 import os
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 from ... import installation
+from ...clients import NAME_VARIABLE, RUNNER_VARIABLE
 from ...errors import AgenvoError, InputError
 from ...files import write_all
+from ...inbox import Inbox
 from ...message import MAX_BYTES, TOO_LARGE
 from .screen import visible
 
+_TICK = 0.2
 _TAIL = 500  # characters of a failed command's output
 
 
@@ -24,10 +29,23 @@ class CommandFailed(AgenvoError):
     """The command gave no usable answer."""
 
 
+def environment_for(inbox: Inbox) -> dict[str, str]:
+    """Return the variables by which agenvo, inside the command, takes the runner's name."""
+    seat = json.dumps([inbox.room.identity, inbox.speaker, inbox.cursor.path])
+    return {**os.environ, RUNNER_VARIABLE: seat, NAME_VARIABLE: inbox.speaker}
+
+
 def execute(
-    command: list[str], prompt: bytes, environment: dict[str, str], timeout: float
+    command: list[str],
+    prompt: bytes,
+    environment: dict[str, str],
+    timeout: float,
+    tick: Callable[[], None],
 ) -> bytes:
-    """Return the command's output. Nothing that it started is left running."""
+    """Return the command's output. Nothing that it started is left running.
+
+    Meanwhile `tick` is called a few times a second, and may end it by raising.
+    """
     output, ended = bytearray(), threading.Event()
 
     def feed() -> None:
@@ -51,7 +69,11 @@ def execute(
         threads = [threading.Thread(target=job, daemon=True) for job in (feed, drain, wait)]
         for thread in threads:
             thread.start()
-        in_time = ended.wait(min(timeout, threading.TIMEOUT_MAX))
+        deadline = time.monotonic() + timeout
+        while not (in_time := ended.wait(min(_TICK, max(0, deadline - time.monotonic())))):
+            if time.monotonic() >= deadline:
+                break
+            tick()
     threads[1].join(1)  # where children can escape us, one may hold the pipe open
     if len(output) > MAX_BYTES:
         raise CommandFailed(f"printed too much: {TOO_LARGE}")

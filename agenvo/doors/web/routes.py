@@ -15,10 +15,11 @@ from urllib.parse import parse_qsl, quote
 
 from ... import installation
 from ...deadline import unless_hung
-from ...errors import InputError, Outage, StoreError
+from ...errors import InputError, Outage, Refused, StoreError
 from ...message import MAX_BYTES, Message, compact, load
 from ...query import Query, check_seconds
 from ...room import Room
+from . import tasks
 from .hub import Hub
 from .metrics import Metrics
 from .server import Exchange, Refusal
@@ -34,14 +35,14 @@ _PAGE = {
         for name in ("api", "app", "composer", "render", "roster", "transcript")
     },
 }
-_SAY_FIELDS = ("speaker", "body", "to", "reply_to", "fyi")
 
 
 def _flag(text: str) -> bool:
     return ("", "1", "true", "0", "false").index(text.lower()) < 3
 
 
-_FILTERS: dict[str, tuple[str, Callable[[str], Any]]] = {
+_Parameters = dict[str, tuple[str, Callable[[str], Any]]]  # each one's keyword, and its reader
+_FILTERS: _Parameters = {
     "as": ("speaker", str),
     "after": ("after", str),
     "before": ("before", str),
@@ -49,12 +50,17 @@ _FILTERS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "limit": ("limit", int),
     "last": ("last", int),
     "from": ("senders", str),
+    "to": ("to", str),
     "grep": ("grep", str),
+    "thread": ("thread", str),
+    "since": ("since", str),
+    "unanswered": ("unanswered", _flag),
     "for-me": ("for_me", _flag),
     "for_me": ("for_me", _flag),
     "all": ("all", _flag),
     "wait": ("wait", float),
 }
+_TASK_FILTERS: _Parameters = {"ready": ("ready", _flag), "all": ("all", _flag), "id": ("id", str)}
 
 
 class Routes:
@@ -69,6 +75,12 @@ class Routes:
         self._private: dict[str, dict[str, Callable[[Exchange, str], None]]] = {
             "/messages": {"GET": self._hear, "POST": self._say},
             "/events": {"GET": self._events},
+            "/tasks": {"GET": self._tasks, "POST": partial(self._task, "add")},
+            **{
+                f"/tasks/{action}": {"POST": partial(self._task, action)}
+                for action in tasks.FIELDS
+                if action != "add"
+            },
             "/who": {"GET": self._who},
             "/metrics": {"GET": self._metrics},
         }
@@ -94,28 +106,21 @@ class Routes:
             self._private[path][exchange.command](exchange, query)
         except InputError as error:
             raise Refusal(400, str(error)) from None
+        except Refused as error:
+            raise Refusal(409, str(error)) from None
         except StoreError as error:
             raise Refusal(503 if isinstance(error, Outage) else 500, str(error)) from None
 
     def _say(self, exchange: Exchange, _: str) -> None:
-        try:
-            fields = load(exchange.read_body(MAX_BYTES))
-        except ValueError as error:
-            raise InputError(f"the body is not valid JSON: {error}") from None
-        if not isinstance(fields, dict) or not {"speaker", "body"} <= fields.keys():
-            raise InputError("send a JSON object with speaker and body")
-        for name in fields.keys() - _SAY_FIELDS:
-            raise InputError(f"unknown field {name[:40]!r}; use {', '.join(_SAY_FIELDS)}")
-        given = {name: value for name, value in fields.items() if value is not None}
-        say = partial(self._room.say, **{"speaker": "", "body": "", **given})
-        message = unless_hung(self._room.name, int(exchange.headers["Content-Length"]), say)
+        given = _fields(exchange, ("speaker", "body"), ("to", "reply_to", "fyi"))
+        message = unless_hung(self._room.name, _size(exchange), lambda: self._room.say(**given))
         self.metrics.add("said")
         exchange.respond(201, _JSON, message.line + b"\n")
 
     def _hear(self, exchange: Exchange, text: str) -> None:
         filters = _filters(text)
         wait = check_seconds(filters.pop("wait", 0), "wait")
-        query, note = Query(**filters), self._note(filters)
+        query, note = self._room.query(**filters), self._note(filters)
         for batch in self._batches(query, wait, bool(note)):
             if batch:
                 if not exchange.responded:
@@ -135,7 +140,7 @@ class Routes:
         if resume := exchange.headers.get("Last-Event-ID"):
             filters.update(after=resume, last=None)
         filters.setdefault("all", filters["speaker"] is None)
-        query, note = Query(**filters), self._note(filters)
+        query, note = self._room.query(**filters), self._note(filters)
         self.metrics.add("streams")
         try:
             wrote = 0.0
@@ -169,6 +174,16 @@ class Routes:
             if left and not (left := left - len(batch)):
                 return
 
+    def _tasks(self, exchange: Exchange, text: str) -> None:
+        found = tasks.listed(self._room, _parameters(text, _TASK_FILTERS))
+        exchange.respond(200, _LINES, b"".join(compact(task.fields) + b"\n" for task in found))
+
+    def _task(self, action: str, exchange: Exchange, _: str) -> None:
+        given = _fields(exchange, *tasks.FIELDS[action])
+        act = partial(tasks.act, self._room, action, given, exchange.gone)
+        task = act() if given.get("wait") else unless_hung(self._room.name, _size(exchange), act)
+        exchange.respond(201 if action == "add" else 200, _JSON, compact(task.fields) + b"\n")
+
     def _who(self, exchange: Exchange, _: str) -> None:
         exchange.respond(200, _LINES, b"".join(compact(row) + b"\n" for row in self._room.who()))
 
@@ -177,19 +192,43 @@ class Routes:
         exchange.respond(200, kind, self.metrics.render(self._hub.seen))
 
 
+def _fields(
+    exchange: Exchange, required: tuple[str, ...], optional: tuple[str, ...]
+) -> dict[str, Any]:
+    """Return the request's JSON object. A field that is null counts as empty, or as not given."""
+    try:
+        fields = load(exchange.read_body(MAX_BYTES))
+    except ValueError as error:
+        raise InputError(f"the body is not valid JSON: {error}") from None
+    if not isinstance(fields, dict) or not fields.keys() >= set(required):
+        raise InputError(f"send a JSON object with {' and '.join(required)}")
+    for name in fields.keys() - {*required, *optional}:
+        raise InputError(f"unknown field {name[:40]!r}; use {', '.join(required + optional)}")
+    given = {name: value for name, value in fields.items() if value is not None}
+    return {**dict.fromkeys(required, ""), **given}
+
+
+def _size(exchange: Exchange) -> int:
+    return int(exchange.headers["Content-Length"])
+
+
 def _filters(text: str) -> dict[str, Any]:
+    return {"speaker": None, **_parameters(text, _FILTERS)}
+
+
+def _parameters(text: str, known: _Parameters) -> dict[str, Any]:
     try:
         # curl sends what is typed, so the address may hold UTF-8 that is not percent-encoded.
         pairs = parse_qsl(text.encode("latin-1").decode(), keep_blank_values=True, errors="strict")
     except ValueError:
         raise InputError("the query is not valid UTF-8; percent-encode it") from None
-    filters: dict[str, Any] = {"senders": []}
+    filters: dict[str, Any] = {}
     for name, value in pairs:
-        if name not in _FILTERS:
-            raise InputError(f"unknown parameter {name[:40]!r}; use {', '.join(_FILTERS)}")
-        keyword, convert = _FILTERS[name]
-        if name == "from":
-            filters[keyword].append(value)
+        if name not in known:
+            raise InputError(f"unknown parameter {name[:40]!r}; use {', '.join(known)}")
+        keyword, convert = known[name]
+        if name in ("from", "to"):
+            filters.setdefault(keyword, []).append(value)
         elif keyword in filters:
             raise InputError(f"{name} is given twice")
         else:
@@ -198,4 +237,4 @@ def _filters(text: str) -> dict[str, Any]:
             except ValueError:
                 kind = "true or false" if convert is _flag else "a number"
                 raise InputError(f"{name} needs {kind}, got {value[:40]!r}") from None
-    return {"speaker": None, **filters}
+    return filters

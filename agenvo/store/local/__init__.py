@@ -10,8 +10,8 @@ import time
 from ...errors import StoreError
 from ...files import long_path
 from ...message import MAX_BYTES, TOO_LARGE, Damaged
-from . import access, mounts
-from .folder import PRIVATE, READ, Folder
+from . import access, mounts, trail
+from .folder import PRIVATE, READ, UNFINISHED, Folder
 from .hints import Lister, quiet_stamp
 from .order import Writer
 
@@ -169,13 +169,46 @@ class LocalStore:
         return data
 
     def age(self, name: str) -> float:
+        written = self.written_at(name)
+        return 0 if written is None else time.time() - written
+
+    def written_at(self, name: str) -> float | None:
         try:
             written = os.lstat(long_path(os.path.join(self.name, name))).st_mtime
         except OSError:
-            return 0
-        return time.time() - written - (0 if written % 1 else 2)  # FAT counts in twos
+            return None
+        return written + (0 if written % 1 else 2)  # FAT counts in twos
 
-    def revision(self) -> str:
+    def clock(self) -> float:
+        probe = UNFINISHED + os.urandom(8).hex()
+        try:
+            with self._open() as room, access.open_state(room)[1] as hidden:
+                hidden.touch(probe)
+                try:
+                    return hidden.stat(probe).st_mtime
+                finally:
+                    hidden.discard(probe)
+        except OSError as error:
+            raise self._failure("speak in", error) from None
+
+    def delete(self, names: list[str]) -> None:
+        self.finish()  # or a stopped writer's message would appear afterwards
+        try:
+            with self._open() as room:
+                for name in names:
+                    room.delete(name)
+                room.sync()
+        except OSError as error:
+            raise self._failure("delete in", error) from None
+
+    def said_since(self, message_id: str) -> list[str] | None:
+        try:
+            with self._open() as room:
+                return None if room.cached else trail.follow(room, message_id)
+        except OSError:
+            return None
+
+    def revision(self, period: float) -> str:
         try:
             with self._open() as room:
                 return quiet_stamp(room)

@@ -125,6 +125,12 @@ class Folder:
             pass  # the platform or the file system has no modes
         return fd
 
+    def append_to(self, name: str) -> int:
+        try:
+            return self._open(name, os.O_WRONLY | os.O_APPEND | READ)
+        except FileNotFoundError:
+            return self.create(name)
+
     def reopen(self, name: str) -> int:
         """Open a file of our own, to write over its beginning."""
         return self._open(name, os.O_WRONLY | READ)
@@ -147,6 +153,12 @@ class Folder:
             # When NFS loses a reply, it tries again, and reports the second try's failure.
             if not into.holds(new):
                 raise
+
+    def delete(self, name: str) -> None:
+        try:
+            when_free(lambda: os.unlink(self.prefix + name, dir_fd=self.fd))
+        except FileNotFoundError:
+            pass
 
     def discard(self, name: str, depth: int = 4) -> None:
         """Remove an entry, and `depth` levels of what it holds, as far as we are allowed to."""

@@ -30,7 +30,7 @@ _DOUBT = "doubt"
 _UNHURRIED_SECONDS = 0.01
 
 
-def _stamp(room: Folder) -> str:
+def stamp_of(room: Folder) -> str:
     now = room.stat()
     return f"{now.st_ino:x}-{now.st_mtime_ns:x}-{now.st_ctime_ns:x}-{now.st_size:x}"
 
@@ -42,7 +42,7 @@ def _tick(room: Folder) -> float:
 
 def quiet_stamp(room: Folder) -> str:
     """Return the stamp if, by our own clock, the room has not changed for a tick."""
-    stamp = _stamp(room)
+    stamp = stamp_of(room)
     quiet = time.time() - room.stat().st_mtime_ns / 1e9 > _tick(room)
     return stamp if quiet and not room.cached else ""
 
@@ -53,7 +53,7 @@ def _settled_stamp(room: Folder, scratch: Folder) -> str:
     A file made in `scratch` shows that clock, and that folders get stamped at all.
     """
     try:
-        stamp, changed, before = _stamp(room), room.stat(), scratch.stat().st_mtime_ns
+        stamp, changed, before = stamp_of(room), room.stat(), scratch.stat().st_mtime_ns
         scratch.discard("probe")
         scratch.touch("probe")
         now = scratch.stat().st_mtime_ns
@@ -61,7 +61,7 @@ def _settled_stamp(room: Folder, scratch: Folder) -> str:
     except OSError:
         return ""
     passed = now > max(before, changed.st_mtime_ns, changed.st_ctime_ns)
-    return stamp if passed and stamp == _stamp(room) else ""
+    return stamp if passed and stamp == stamp_of(room) else ""
 
 
 class Voucher:
@@ -77,7 +77,7 @@ class Voucher:
 
     def holds(self) -> bool:
         """Whether no message can be above the id in the token that was taken."""
-        return bool(self._before) and self._before == _stamp(self._room)
+        return bool(self._before) and self._before == stamp_of(self._room)
 
     def list_room(self) -> list[str]:
         stamp = "" if self._room.cached else self._mark()
@@ -106,7 +106,7 @@ class Voucher:
             os.utime(room.handle, ns=(now.st_atime_ns, now.st_mtime_ns - 1))
         except (OSError, OverflowError):
             return _settled_stamp(room, self._order)
-        return _stamp(room) if room.stat().st_mtime_ns < now.st_mtime_ns else ""
+        return stamp_of(room) if room.stat().st_mtime_ns < now.st_mtime_ns else ""
 
 
 class Tail:
@@ -155,7 +155,7 @@ class Lister:
             pass
 
     def _names(self, room: Folder, start: str, stop: str, newest: int) -> list[str]:
-        stamp = _stamp(room)
+        stamp = stamp_of(room)
         tail = self._tail
         if not tail or tail.stamp != stamp:
             tail = self._tail = _load(room) or tail
@@ -172,7 +172,7 @@ class Lister:
         hidden = self._open_hidden(room) if self._large and self._writes else None
         try:
             settled = _settled_stamp(room, hidden) if hidden else ""
-            stamp, began = _stamp(room), time.monotonic()
+            stamp, began = stamp_of(room), time.monotonic()
             seen = self._seen
             if stamp != seen[0]:
                 seen = self._seen = stamp, began
@@ -182,14 +182,14 @@ class Lister:
             self._large = len(listing) > SMALL and any(map(is_name, listing))
             # Who can't write learns that the clock has moved by seeing one stamp for over a tick.
             proven = stamp == settled
-            still = self._large and (proven or began - seen[1] > tick) and stamp == _stamp(room)
+            still = self._large and (proven or began - seen[1] > tick) and stamp == stamp_of(room)
             names, top = None, []
             if still:
                 # Unproven stamps expire, in case this file system never changes them.
                 lasts = 1e9 if proven else 1 + 1000 * (time.monotonic() - began)
                 tail = self._tail = self._make_tail(listing, stamp, lasts)
                 names, top = tail.answer(stamp, start, stop, newest), tail.names[-1:]
-                if hidden and proven and stamp == _stamp(room):
+                if hidden and proven and stamp == stamp_of(room):
                     _save(hidden, tail)
             if names is None:
                 names = select(listing, start, stop, newest)

@@ -19,7 +19,7 @@ import time
 
 from ...message import MAX_BYTES, Damaged, decode
 from .. import select
-from . import access, token
+from . import access, token, trail
 from .folder import Folder
 from .hints import Voucher
 from .staged import Staged
@@ -100,8 +100,8 @@ class Writer:
                 staged.discard()
 
     def _put_in_room(self, staged: Staged, voucher: Voucher) -> Message:
-        floor = self._head
-        if not voucher.holds():
+        floor, vouched = self._head, voucher.holds()
+        if not vouched:
             listing = voucher.list_room()
             floor = max(floor, "".join(select(listing, floor, newest=1))[:36])
             access.clear_unfinished(self._room, listing)
@@ -118,6 +118,8 @@ class Writer:
             with voucher:
                 # By path, so that it fails if the hidden folder has been moved away.
                 self._room.rename(os.path.join(self._home, ORDER, message.file), message.file)
+            if vouched and voucher.stamp:
+                trail.extend(self._hidden, floor, message.file)
         except BaseException as error:
             self._order.discard(message.file)
             # A successor may have published it.

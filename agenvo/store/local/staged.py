@@ -38,7 +38,6 @@ class Staged:
 
     def raise_above(self, floor: str) -> None:
         """Give it another id, unless its own is higher than `floor`."""
-        self._draft.above = floor
         if self.message.id <= floor:
             self.message = self._draft.seal(floor)[1]
             fd = self._hidden.reopen(self._name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import random
 import time
 from collections.abc import Iterator
@@ -9,8 +10,9 @@ from collections.abc import Iterator
 from ...message import MAX_BYTES, TOO_LARGE, Damaged, Draft, Message
 from .. import select, without_gaps
 from ..uri import Uri
-from . import speaking
+from . import deleting, speaking
 from .bucket import Bucket
+from .marks import FOLDER
 from .newest import find_newest
 from .rereads import Rereads
 from .threads import ahead
@@ -71,8 +73,25 @@ class ObjectStore:
     def age(self, name: str) -> float:
         return float("inf")  # an object appears whole or not at all
 
-    def revision(self) -> str:
-        return str(time.time() // 60)  # only a whole listing can tell, so allow one a minute
+    def written_at(self, name: str) -> float | None:
+        written = self._bucket.written_at(name)
+        return written and written + 1  # servers count whole seconds
+
+    def clock(self) -> float:
+        probe = f"{FOLDER}clock.{os.urandom(8).hex()}"
+        self._bucket.create(probe, b"")
+        now = self._bucket.written_at(probe)
+        self._bucket.erase(probe, or_empty=False)
+        return now or time.time()
+
+    def delete(self, names: list[str]) -> None:
+        deleting.delete(self._bucket, names)
+
+    def said_since(self, message_id: str) -> None:
+        return None
+
+    def revision(self, period: float) -> str:
+        return str(time.time() // period)  # only a whole listing can tell
 
     def watch(self) -> _Backoff:
         return _Backoff()

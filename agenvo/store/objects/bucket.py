@@ -135,6 +135,13 @@ class Bucket:
 
         return bool(self._call(attempt))
 
+    def written_at(self, path: str) -> float | None:
+        found = self._call(lambda: self._operator.stat(path).last_modified, "NotFound")
+        return found and float(found.timestamp())
+
+    def delete(self, path: str) -> None:
+        self._call(lambda: self._operator.delete(path))
+
     def overwrite(self, path: str, data: bytes) -> None:
         self._call(lambda: self._operator.write(path, data))
 

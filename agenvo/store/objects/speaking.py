@@ -26,7 +26,6 @@ _LONGEST_WAIT = 2  # seconds, for an id's time; after that, ids run ahead of the
 
 
 def say(bucket: Bucket, draft: Draft, unsure: Unsure) -> Message:
-    """`draft.above` stays empty: which message comes just before this one is not known."""
     size = len(draft.with_id(ORIGIN)[1].line)
     bucket = bucket.limited(LIMIT_SECONDS + _UPLOADS * size // SLOWEST_UPLOAD)
     if earlier := _settle_unsure(bucket, draft, unsure):
@@ -71,16 +70,15 @@ def say(bucket: Bucket, draft: Draft, unsure: Unsure) -> Message:
 
 def _settle_unsure(bucket: Bucket, draft: Draft, unsure: Unsure) -> Message | None:
     """Publish or rule out what failed says have left. Return it if the draft repeats it."""
-    names, repeated = unsure.names(), None
+    names = unsure.names()
     if unseen := [name for name in names if bucket.read(name) is None]:
         finish(bucket)
-    for name in unseen:
-        with suppress(Damaged):
-            if (data := bucket.read(name)) and draft.repeats(message := decode(name, data)):
-                repeated = message
     for name in names:
-        unsure.remove(name)
-    return repeated
+        data = bucket.read(name) if name in unseen else None
+        with suppress(Damaged):
+            if unsure.take(name) and data and draft.repeats(message := decode(name, data)):
+                return message
+    return None
 
 
 def finish(bucket: Bucket) -> None:

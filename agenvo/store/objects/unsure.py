@@ -1,44 +1,42 @@
 """A say that failed after it may have staged its message, which a later turn would publish.
 
 Its speaker can't see that message yet, and may well repeat it. So its name is kept on this
-machine, and the speaker's next say settles it first.
+machine, as an empty file, and the speaker's next say settles it first.
 """
 
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 
-from ...files import digest, read_file, remove_file, replace_file, state_folder
+from ...files import digest, remove_file, state_folder
 from ...message import is_name
 
 
 class Unsure:
     def __init__(self, room: str, speaker: str) -> None:
-        folder = state_folder()
-        self._path = folder and os.path.join(folder, f"{digest(room, speaker)}.unsure")
+        home = state_folder()
+        self._folder = home and os.path.join(home, f"{digest(room, speaker)}.unsure")
 
     def names(self) -> list[str]:
         try:
-            return list(filter(is_name, read_file(self._path).decode().split()))
-        except (OSError, ValueError):
+            return list(filter(is_name, os.listdir(self._folder)))
+        except OSError:
             return []
 
     def add(self, name: str) -> bool:
         """Return whether the name could be kept."""
         try:
-            os.makedirs(os.path.dirname(self._path), 0o700, exist_ok=True)
-            self._keep([*self.names(), name])
+            os.makedirs(state_folder(), 0o700, exist_ok=True)
+            os.makedirs(self._folder, exist_ok=True)
+            os.close(os.open(os.path.join(self._folder, name), os.O_WRONLY | os.O_CREAT, 0o600))
         except OSError:
             return False
         return True
 
-    def remove(self, name: str) -> None:
-        with suppress(OSError):
-            self._keep([each for each in self.names() if each != name])
-
-    def _keep(self, names: list[str]) -> None:
-        if names:
-            replace_file(self._path, "\n".join(names).encode(), 0o600)
-        else:
-            remove_file(self._path)
+    def take(self, name: str) -> bool:
+        """Forget the name. Of several who do, one gets True, and may call the message its own."""
+        try:
+            remove_file(os.path.join(self._folder, name))
+        except OSError:
+            return False
+        return True

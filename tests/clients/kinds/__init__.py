@@ -9,6 +9,7 @@ KEY = "made-up-key"
 class Kind:
     name = ""  # as connect knows it
     headless = ()  # takes one turn, with the prompt on stdin
+    editing = ()  # the same with leave to edit files, if that has none
     interactive = ()
     ready = ""  # on the screen, once it takes a prompt
     quit, clear, compact = "/exit", "/clear", "/compact"
@@ -25,6 +26,18 @@ class Kind:
 
     def shell(self, command):
         """Return the model's step that runs a shell command."""
+        raise NotImplementedError
+
+    def use_patches(self, client):
+        """Give it a model for which it has a patch tool, and return the step for a patch."""
+        raise NotImplementedError
+
+    def create(self, path):
+        """Return the step that makes a file, which says `new`."""
+        raise NotImplementedError
+
+    def change(self, path):
+        """Return the steps that turn a file's `old` into `new`."""
         raise NotImplementedError
 
     def subagent(self, *steps):

@@ -4,6 +4,7 @@ from kinds import KEY, Kind
 class Claude(Kind):
     name = "claude"
     headless = ("claude", "-p", "--allowedTools", "Bash")
+    editing = (*headless, "--permission-mode=acceptEdits")
     interactive = ("claude", "--allowedTools=Bash", "--permission-mode=acceptEdits")
     ready = "shift+tab"
     wakeable = True
@@ -19,6 +20,13 @@ class Claude(Kind):
         state = {"projects": dict.fromkeys(map(str, client.trusted), trust)}
         state.update(hasCompletedOnboarding=True, customApiKeyResponses={"approved": [KEY]})
         client.write(".claude.json", state)
+
+    def create(self, path):
+        return "Write", {"file_path": path, "content": "new"}
+
+    def change(self, path):
+        edit = {"file_path": path, "old_string": "old", "new_string": "new"}
+        return [("Read", {"file_path": path}), ("Edit", edit)]
 
     def shell(self, command):
         return "Bash", {"command": command}

@@ -26,6 +26,11 @@ class Codex(Kind):
             + "".join(f'[projects."{each}"]\ntrust_level="trusted"\n' for each in client.trusted),
         )
 
+    def use_patches(self, client):
+        settings = (client.home / ".codex/config.toml").read_text()
+        client.write(".codex/config.toml", settings.replace('model="mock"', 'model="gpt-5.5"'))
+        return lambda text: ("apply_patch", text)
+
     def shell(self, command):
         return "exec_command", {"cmd": command}
 

@@ -4,6 +4,7 @@ from kinds import KEY, Kind
 class Copilot(Kind):
     name = "copilot"
     headless = ("copilot", "--silent", "--allow-tool=shell", "--allow-all-paths")
+    editing = (*headless, "--allow-tool=write")
     interactive = ("copilot", "--allow-tool=shell", "--allow-all-paths")
     ready = "/ commands"
     escapes = 2
@@ -19,6 +20,16 @@ class Copilot(Kind):
         recorder = client.recorder(f"{events} SubagentStop PreCompact SessionEnd")
         client.write(".copilot/hooks/recorder.json", {"version": 1, **recorder})
         client.write(".copilot/config.json", {"trustedFolders": list(map(str, client.trusted))})
+
+    def use_patches(self, client):
+        client.env["COPILOT_MODEL"] = "gpt-5.3-codex"
+        return lambda text: ("apply_patch", text)
+
+    def create(self, path):
+        return "create", {"path": path, "file_text": "new"}
+
+    def change(self, path):
+        return [("edit", {"path": path, "old_str": "old", "new_str": "new"})]
 
     def shell(self, command):
         return "bash", {"command": command, "description": "run"}

@@ -1,3 +1,5 @@
+import os
+
 from kinds import KEY, Kind
 
 
@@ -18,6 +20,13 @@ class Gemini(Kind):
         settings["privacy"] = {"usageStatisticsEnabled": False}
         settings["general"] = {"enableAutoUpdate": False, "enableAutoUpdateNotification": False}
         client.write(".gemini/settings.json", settings)
+
+    def create(self, path):
+        return "write_file", {"file_path": path, "content": "new"}
+
+    def change(self, path):
+        edit = {"instruction": "Renew it.", "old_string": "old", "new_string": "new"}
+        return [("replace", {"file_path": os.path.basename(path), **edit})]  # it finds the folder
 
     def shell(self, command):
         return "run_shell_command", {"command": command}

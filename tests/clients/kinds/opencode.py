@@ -1,3 +1,4 @@
+import json
 import os
 
 from kinds import KEY, Kind
@@ -30,6 +31,7 @@ class OpenCode(Kind):
     clear = "/new"
     escapes = 2
     wakeable = True
+    path_argument, patch_tool = "filePath", "apply_patch"
 
     def set_up(self, client):
         for feature in ("MODELS_FETCH", "AUTOUPDATE", "DEFAULT_PLUGINS", "LSP_DOWNLOAD"):
@@ -40,6 +42,19 @@ class OpenCode(Kind):
         settings = {"model": "mock/mock", "provider": {"mock": mock}}
         client.write(".config/opencode/opencode.json", settings)
         client.write(".config/opencode/plugins/recorder.js", _RECORDER)
+
+    def use_patches(self, client):
+        name = ".config/opencode/opencode.json"
+        settings = json.loads((client.home / name).read_text())
+        settings["provider"]["mock"]["models"] = {"gpt-5": {}}
+        client.write(name, {**settings, "model": "mock/gpt-5"})
+        return lambda text: (self.patch_tool, {"patchText": text})
+
+    def create(self, path):
+        return "write", {self.path_argument: path, "content": "new"}
+
+    def change(self, path):
+        return [("edit", {self.path_argument: path, "oldString": "old", "newString": "new"})]
 
     def shell(self, command):
         return "bash", {"command": command}
@@ -53,6 +68,7 @@ class OpenCode2(OpenCode):
     headless = ("opencode2", "run", "--standalone")  # the service has an environment of its own
     interactive = ("opencode2",)
     ends_headless = False
+    path_argument, patch_tool = "path", "patch"
 
     def set_up(self, client):
         super().set_up(client)

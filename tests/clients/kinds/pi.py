@@ -27,6 +27,12 @@ class Pi(Kind):
         client.write(".pi/agent/settings.json", {**settings, "compaction": {"keepRecentTokens": 1}})
         client.write(".pi/agent/extensions/recorder.js", _RECORDER)
 
+    def create(self, path):
+        return "write", {"path": path, "content": "new"}
+
+    def change(self, path):
+        return [("edit", {"path": path, "edits": [{"oldText": "old", "newText": "new"}]})]
+
     def shell(self, command):
         return "bash", {"command": command}
 

@@ -6,6 +6,7 @@ _ALLOWED = "run_shell_command,agent"  # and not ours, which connect has to allow
 class Qwen(Kind):
     name = "qwen"
     headless = interactive = ("qwen", "--approval-mode=default", f"--allowed-tools={_ALLOWED}")
+    editing = ("qwen", "--approval-mode=auto-edit", f"--allowed-tools={_ALLOWED}")
     ready = "Type your message"
     quit, compact = "/quit", "/compress"
     wakeable = True
@@ -25,6 +26,13 @@ class Qwen(Kind):
         settings["memory"] = {"enableManagedAutoMemory": False, "enableManagedAutoDream": False}
         settings["ui"] = {"enableFollowupSuggestions": False}
         client.write(".qwen/settings.json", settings)
+
+    def create(self, path):
+        return "write_file", {"file_path": path, "content": "new"}
+
+    def change(self, path):
+        edit = {"file_path": path, "old_string": "old", "new_string": "new"}
+        return [("read_file", {"file_path": path}), ("edit", edit)]
 
     def shell(self, command):
         return "run_shell_command", {"command": command}

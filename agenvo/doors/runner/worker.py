@@ -1,0 +1,191 @@
+"""`run --tasks`: take a task, hand it to a command, and finish it with the command's output.
+
+A worker keeps nothing of its own, and acts only on its own take. So any number can run, under one
+name or many, and a task whose worker was killed goes to another when its lease has run out.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from ...errors import AgenvoError, InputError, Outage, Refused, StoreError, report
+from ...ids import short
+from ...inbox import Inbox
+from ...inbox.frame import quote
+from ...tasks.brief import brief
+from ...tasks.ledger import Ledger
+from ...tasks.survey import READY, Task
+from ...views.board import action_of
+from . import PAGE_BYTES
+from .command import CommandFailed, environment_for, execute
+from .screen import visible
+
+TASK_VARIABLE = "AGENVO_TASK"
+_MOST_FAILED = 5  # tasks in a row, after which the fault is more likely the command's
+_OUTAGE_PAUSE = 2
+_GAVE_UP = re.compile(r"\W{0,9}FAILED\W{0,3}:")  # models like to dress it in Markdown
+_OPENING = (
+    "You are {name}, a worker in an agenvo room, and have been given one task. Do it, and print "
+    "its result for whoever asked and for the tasks that build on it. That finishes the task, so "
+    "use no task command on it. If you could not do it, begin with FAILED: and say why."
+)
+
+
+@dataclass
+class Worker:
+    inbox: Inbox
+    command: list[str]
+    role: str
+    timeout: float
+    retries: int
+    lease: float
+    _lost: Counter[str] = field(default_factory=Counter)  # how often each task has come back
+
+    def run(self, max_turns: int, once: bool) -> None:
+        room, failed = self.inbox.room, set[str]()
+        if not room.tasks.list() and not room.exists():
+            report(f"there is no room at {room.name} yet")
+        for _ in range(1 if once else max_turns):
+            if not (task := self._take(once)):
+                return
+            try:
+                self._work_on(task)
+                failed.clear()
+            except Refused as refusal:
+                if once:
+                    raise
+                report(f"{refusal}; its command's work is not used")
+                self._note_loss(task)
+            except CommandFailed as failure:
+                failed.add(task.id)
+                problem = f"{self.command[0]} {failure}"
+                self._give_back(task, problem)
+                if once or len(failed) == _MOST_FAILED:
+                    raise CommandFailed(f"{problem}; mend it and run again") from None
+                time.sleep(min(2**task.failures, 30))  # so that another worker may try first
+        if not once:
+            report(f"stopped after {max_turns} turns; raise --max-turns to allow more")
+
+    def _take(self, once: bool) -> Task | None:
+        def take() -> Task:
+            return self.inbox.room.tasks.take(
+                self.inbox.speaker,
+                wait=0 if once else 1e9,
+                lease=self.lease,
+                suits=self._suits,
+            )
+
+        try:
+            return take() if once else self._patiently(take)
+        except Refused:
+            return None
+
+    def _suits(self, task: str, failures: int) -> bool:
+        return max(failures, self._lost[task]) <= self.retries
+
+    def _note_loss(self, task: Task) -> None:
+        """A command that gives its task back by itself leaves no failure in the room."""
+        room, speaker = self.inbox.room, self.inbox.speaker
+        with suppress(AgenvoError):
+            if room.tasks.get(task.id).state == READY:
+                self._lost[task.id] += 1
+                if self._lost[task.id] > self.retries:
+                    body = f"Task {short(task.id)} keeps coming back, so this worker leaves it."
+                    room.say(speaker, body, to=task.added_by, reply_to=task.id)
+
+    def _work_on(self, task: Task) -> None:
+        tasks, speaker = self.inbox.room.tasks, self.inbox.speaker
+        try:
+            result = self._execute(task)
+            self._patiently(lambda: tasks.done(speaker, task.id, result, hold=task.hold), task)
+        except Refused:
+            with Ledger(self.inbox.room) as ledger:
+                if not _is_finished(ledger, task):
+                    raise
+        except InputError as error:
+            raise CommandFailed(f"gave no usable result ({error})") from None
+        except (KeyboardInterrupt, SystemExit):
+            with suppress(AgenvoError):
+                tasks.release(speaker, task.id, "Its worker was stopped.", hold=task.hold)
+            raise
+
+    def _execute(self, task: Task) -> str:
+        opening = _OPENING.format(name=quote(self.inbox.speaker[:80]))
+        parts = [opening, self.role, brief(task, PAGE_BYTES, "This is the task.")]
+        prompt = "\n\n".join(filter(None, parts)) + "\n"
+        environment = {**environment_for(self.inbox), TASK_VARIABLE: task.id}
+        with Ledger(self.inbox.room) as ledger:
+            minder = _Minder(ledger, self.inbox.speaker, task)
+            output = execute(self.command, prompt.encode(), environment, self.timeout, minder.tick)
+        try:
+            result = visible(output.decode("utf-8-sig")).strip("\n")
+        except UnicodeDecodeError as error:
+            raise CommandFailed(f"printed a result that can't be said ({error})") from None
+        if _GAVE_UP.match(result):
+            raise CommandFailed(f"gave up: {' '.join(result[:2000].split())}")
+        return result
+
+    def _give_back(self, task: Task, problem: str) -> None:
+        tasks, last = self.inbox.room.tasks, task.failures >= self.retries
+        reason = f"Try {task.failures + 1} failed: {problem}."
+        if last:
+            reason += " Workers will leave it alone now; take it by hand, or drop it."
+        report(f"task {short(task.id)}: {reason}")
+        release = partial(tasks.release, hold=task.hold, failed=True, calling=last)
+        with suppress(Refused, InputError):
+            self._patiently(lambda: release(self.inbox.speaker, task.id, reason), task)
+
+    def _patiently(self, action: Callable[[], Task], held: Task | None = None) -> Task:
+        """Try through an outage, and while the directory with the `held` task is away."""
+        room, told = self.inbox.room, False
+        while True:
+            try:
+                if held and os.path.isabs(room.name) and not room.exists():
+                    raise Outage(f"the room {room.name} has gone")
+                return action()
+            except Outage as error:
+                if not told:
+                    report(f"{error} (still trying)")
+                told = True
+                time.sleep(_OUTAGE_PAUSE)
+
+
+class _Minder:
+    """Renews a hold while the command runs, and ends the command if the task is taken away."""
+
+    def __init__(self, ledger: Ledger, speaker: str, task: Task) -> None:
+        self._ledger, self._speaker, self._task = ledger, speaker, task
+        self._every = (task.lease or 0) / 2
+        self._renewed = self._looked = time.time()
+
+    def tick(self) -> None:
+        task, now = self._task, time.time()
+        due = not 0 <= now - self._renewed < self._every
+        if not due and 0 <= now - self._looked < 2:
+            return
+        self._looked = now
+        with suppress(StoreError):  # the next tick tries again
+            self._ledger.refresh()
+            card = self._ledger.board.cards.get(task.id, {})
+            if not self._ledger.position:
+                return  # the room is away
+            if card.get("hold") != task.hold:
+                if not _is_finished(self._ledger, task):
+                    raise Refused(f"task {short(task.id)} is no longer ours")
+            elif due:
+                self._ledger.room.tasks.renew(self._speaker, task.id, hold=task.hold)
+                self._renewed = now
+
+
+def _is_finished(ledger: Ledger, task: Task) -> bool:
+    """Whether it was done under our own take: by the command, or by us with a lost reply."""
+    end = ledger.board.cards.get(task.id, {}).get("end")
+    ends = map(action_of, ledger.room.fetch([end] if end else []))
+    return any(action and action.get("hold") == task.hold for action in ends)
