@@ -89,7 +89,7 @@ elif "fault" in given:
     os.write = stepped(os.write, lambda fd, _: fd > 2)
     for name in ("mkdir", "replace", "fsync"):
         setattr(os, name, stepped(getattr(os, name), lambda *_: True))
-    for name in ("listdir", "utime", "unlink", "rmdir", "fchmod"):
+    for name in ("listdir", "utime", "unlink", "rmdir", "fchmod", "link"):
         setattr(os, name, stepped(getattr(os, name), lambda *_: False))
 
 if "says" in given:

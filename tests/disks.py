@@ -39,7 +39,10 @@ def rename_by_handle(meanwhile):
         finally:
             os.close(handle)
 
-    os.replace = replace
+    def link(*_, **__):
+        raise OSError(errno.ENOTSUP, "agenvo makes no links there")
+
+    os.replace, os.link = replace, link
 
 
 def lose_rename_replies(chance, seed):

@@ -116,6 +116,18 @@ class Folder:
         """Make an empty file, or fail if there is one."""
         os.close(self._open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL))
 
+    def touch_beside(self, name: str, other: str) -> None:
+        """`touch`, or fail if `other` has gone. A link to that is far cheaper than a new file."""
+        if self.fd is not None and not self.cached:
+            try:
+                os.link(other, name, src_dir_fd=self.fd, dst_dir_fd=self.fd, follow_symlinks=False)
+                return
+            except (FileExistsError, FileNotFoundError):
+                raise
+            except (OSError, NotImplementedError):
+                pass  # the file system has no links, or the file is another user's
+        self.touch(name)
+
     def create(self, name: str) -> int:
         """Open a new file that anyone who can reach it may read: the room's mode is the gate."""
         fd = self._open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL)

@@ -90,7 +90,7 @@ class Writer:
                 staged.write()
                 # On a slow disk the turn will be slow too.
                 self._lease = max(self._lease, min(3 * (time.monotonic() - began), 4))
-            self._take(voucher)
+            self._take(voucher, staged.rivals if staged else 0)
             if self._claimed and self._room.holds(self._claimed.file):
                 return self._claimed
             return self._put_in_room(staged, voucher) if staged else None
@@ -130,7 +130,7 @@ class Writer:
 
     # The token
 
-    def _take(self, voucher: Voucher) -> None:
+    def _take(self, voucher: Voucher, rivals: int) -> None:
         """Wait for the token, and make it busy."""
         began = since = time.monotonic()
         seen: list[str] | None = None
@@ -161,8 +161,9 @@ class Writer:
                             self._order.discard(name)
                         voucher.take_over(found, leftovers)
                         return
-            # Whoever has waited longest looks most often, so that nobody starves.
-            self._pause(0.008 / (1 + min(now - began, 0.5) * 16))
+            # Whoever has waited longest looks most often, so that nobody starves. In a crowd all
+            # look less often, or their looking would take the processor from the token's holder.
+            self._pause(max(0.008, 0.005 * rivals) / (1 + min(now - began, 0.5) * 16))
 
     def _swap(self, new: Token) -> bool:
         old, self._held = self._held, None

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _PREFIX = "staged."
 _ID_ENDS_BEFORE = 64  # bytes
 _LARGE = 1 << 16
+_WAITING_SECONDS = 5
 _ABANDONED_SECONDS = 600
 
 
@@ -25,6 +26,7 @@ class Staged:
         self._hidden, self._draft = hidden, draft
         self._name = _PREFIX + os.urandom(8).hex()
         self.message = draft.seal("")[1]
+        self.rivals = 0  # about how many other writers are waiting
 
     def write(self) -> None:
         fd = self._hidden.create(self._name)
@@ -54,11 +56,14 @@ class Staged:
 
     def _clear_abandoned(self) -> None:
         """Remove what killed writers left. One that was only paused will write its file again."""
+        now = 0.0  # by the file system's clock
         for name in self._hidden.names(fresh=False):
             if name.startswith(_PREFIX) and name != self._name:
                 try:
-                    now = self._hidden.stat(self._name).st_mtime  # by the file system's clock
-                    if now - self._hidden.stat(name).st_mtime > _ABANDONED_SECONDS:
-                        self._hidden.discard(name)
+                    now = now or self._hidden.stat(self._name).st_mtime
+                    age = now - self._hidden.stat(name).st_mtime
                 except OSError:
-                    pass  # it has had its turn
+                    continue  # it has had its turn
+                self.rivals += age < _WAITING_SECONDS
+                if age > _ABANDONED_SECONDS:
+                    self._hidden.discard(name)

@@ -67,9 +67,9 @@ def swap(order: Folder, old: Token, new: Token) -> bool:
     maker of the old token's gate renames it.
     """
     try:
-        order.touch(old.gate)
+        order.touch_beside(old.gate, old.name)
     except OSError as error:
-        if error.errno in (errno.EEXIST, errno.EPERM):  # the second is SFTP's word for the first
+        if error.errno in (errno.ENOENT, errno.EEXIST, errno.EPERM):  # EPERM is SFTP's EEXIST
             return False
         raise
     try:
