@@ -204,6 +204,7 @@ def test_every_failure_explains_and_exits_0(room, tmp_path):
     assert "damaged" in told["systemMessage"]
 
 
+@pytest.mark.long
 def test_malformed_events_neither_crash_nor_hang(room, tmp_path):
     chance = random.Random(3)
     samples = [(client, event) for client in EVENTS for event in EVENTS[client].values()]

@@ -137,6 +137,7 @@ def test_installed_outside_the_checkout(one_file, tmp_path, source):
     assert bundle(work / "pyz", venv / "bin/python", work).read_bytes() == one_file.read_bytes()
 
 
+@pytest.mark.long
 @posix
 def test_connection_survives_a_reinstall_on_another_python(tmp_path, project, started):
     first, second = program("AGENVO_PYTHONS").split(os.pathsep)

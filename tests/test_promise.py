@@ -16,6 +16,7 @@ from agenvo import Room, ids
 from agenvo.store.local import folder, hints, order
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("skew", [0, 10])
 @pytest.mark.parametrize("by_command", [False, True])
 def test_eight_writers_lose_and_double_nothing(room, skew, by_command):
@@ -30,6 +31,7 @@ def test_eight_writers_in_a_bucket(minio):
     assert run_crowd(minio.room(), 12, skew=10)
 
 
+@pytest.mark.long
 def test_eight_writers_behind_a_bad_network(relay):
     relay.set(**{"drop": 0.08, "409": 0.08, "503": 0.05})
     assert run_crowd(relay.room(), 6, skew=10)
@@ -149,6 +151,7 @@ def directories(tmp_path, kind):
     return new_room
 
 
+@pytest.mark.long
 @posix
 @pytest.mark.parametrize("kind", ["new", "used", "large"])
 @pytest.mark.parametrize("fault", ["kill", "pause", "full"])
@@ -165,6 +168,7 @@ def test_writer_stopped_at_every_step(tmp_path, kind, fault):
         assert [path.name for path in room.glob(".*")] == [".agenvo"]
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="the emulation needs /proc")
 def test_writer_paused_inside_a_rename_by_handle(tmp_path):
     assert at_every_step(directories(tmp_path, "large"), "pause", by_handle=0) >= 12

@@ -185,6 +185,7 @@ def test_two_runners_under_one_name_answer_once(room):
             assert len(replies(room)) == count
 
 
+@pytest.mark.long
 @posix
 def test_crash_at_every_step_gives_exactly_one_reply(tmp_path):
     def trial(step):

@@ -1,6 +1,5 @@
 """Never two winners, and never a stuck task: in real races, and in every order of messages."""
 
-import os
 import random
 import shutil
 import time
@@ -18,10 +17,11 @@ from agenvo.store.local import folder
 from agenvo.views import Cache
 from agenvo.views.board import Board
 
-RACES = int(os.environ.get("AGENVO_RACES", 100))
+RACES = 1000
 LEASE = 4
 
 
+@pytest.mark.long
 def test_eight_takers_with_skewed_clocks_and_kills(anywhere):
     chance, tasks = random.Random(12), Room(anywhere).tasks
     races = RACES // 10 if "://" in anywhere else RACES
