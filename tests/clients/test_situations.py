@@ -19,6 +19,11 @@ every_client = pytest.mark.parametrize("kind", list(KINDS))
 wakeable = pytest.mark.parametrize("kind", [kind for kind in KINDS if KINDS[kind].wakeable])
 
 
+def long(value):
+    """A second form of a case, for which CI has no time."""
+    return pytest.param(value, marks=pytest.mark.long)
+
+
 def entries(request, marker):
     """Return the text around each mention, without the client's layers of escaping."""
     return re.findall(r'\{"id":[^{}]*?' + marker, request.replace("\\", "").replace("&quot;", '"'))
@@ -212,7 +217,7 @@ def test_message_in_a_long_step_starts_no_further_turn(start, call):
 
 
 @every_client
-@pytest.mark.parametrize("pause", [0, 0.3])
+@pytest.mark.parametrize("pause", [0, long(0.3)])
 def test_fifteen_jobs_in_a_row_are_all_done(start, call, kind, pause):
     """With no tool and hardly a pause, which is when Claude Code's own limits are tightest."""
     client = start(kind, *([] if KINDS[kind].wakeable else ["--wait", 30]))
@@ -238,7 +243,7 @@ def test_waker_does_not_expire_overnight(start, call, kind):
 
 
 @every_client
-@pytest.mark.parametrize("how", ["clear", "compact", "restart"])
+@pytest.mark.parametrize("how", ["clear", "compact", long("restart")])
 def test_agent_that_forgot_is_reminded_of_its_name_and_its_open_task(start, call, room, kind, how):
     client = start(kind, "--no-wake")
     terminal = client.terminal()
@@ -344,7 +349,7 @@ def test_running_session_takes_the_connection_that_replaced_its_own(start, call,
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if KINDS[kind].subagent()])
-@pytest.mark.parametrize("tool", ["hear", "who", "shell"])
+@pytest.mark.parametrize("tool", ["hear", long("who"), "shell"])
 def test_parent_gets_what_came_during_a_subagent(start, call, room, kind, tool):
     client = start(kind)
     command = shlex.join([*COMMAND, "hear", str(room), "--as", "w", "--inbox"])
@@ -395,7 +400,7 @@ def test_shell_loop_shares_the_inbox(start, call, room, kind):
 
 
 @every_client
-@pytest.mark.parametrize("name", ["checker", "w"])
+@pytest.mark.parametrize("name", ["checker", long("w")])
 def test_runners_child_has_the_runners_name_in_every_door(start, room, kind, name):
     client = start(kind)
     padding = "." * 50  # what is for others is shown only in part
