@@ -181,10 +181,8 @@ class Listener:
             self.heard_at, self._disturbed = time.time(), False
             self._known = self._known[-_KNOWN:] + names[-_KNOWN:]
             if self._lost:
-                self.forks, self._lost = (
-                    [*self.forks, f"{self._lost} {names[0][:36]}"][-_FORKS:],
-                    "",
-                )
+                self.forks = [*self.forks, f"{self._lost} {names[0][:36]}"][-_FORKS:]
+                self._lost = ""
                 self.forked()
         return names
 

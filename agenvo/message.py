@@ -25,6 +25,11 @@ is_name = re.compile(
 ).fullmatch
 
 
+def is_id(value: object) -> bool:
+    """Whether it is an id in the one spelling that a file's name may have."""
+    return isinstance(value, str) and bool(is_name(value + "._.json"))
+
+
 class Damaged(Exception):
     """Stored bytes are not a message; the text says why."""
 

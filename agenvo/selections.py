@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from .errors import InputError
 from .listener import Listener
-from .message import Message, check_flag, is_name
+from .message import Message, check_flag, is_id
 from .query import Query, past
 from .room import Room
 from .views import Cache
@@ -59,7 +59,7 @@ def _root(room: Room, member: str) -> str:
     files = {name[:36]: name for name in room.store.names("", past(member))}
     while member in files:
         found = next(_quiet(room, None).read([files.pop(member)]), None)
-        if not (found and found.reply_to and is_name(found.reply_to + "._.json")):
+        if not (found and found.reply_to and is_id(found.reply_to)):
             break
         member = min(member, found.reply_to)
     return member

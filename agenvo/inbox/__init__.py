@@ -139,9 +139,11 @@ class Inbox:
                 if not listener.wait(stop):
                     return False
 
-    def keep_up(self, seconds: float = 0, stop: Callable[[], bool] | None = None) -> None:
+    def keep_up(
+        self, seconds: float = 0, stop: Callable[[], bool] | None = None, *, stopping: bool = False
+    ) -> None:
         """Sort new messages and renew the name's holds, but deliver nothing."""
-        self.serve(lambda _: False, lambda _: False, seconds, stop)
+        self.serve(lambda _: False, lambda _: False, seconds, stop, stopping=stopping)
 
     def _mind_tasks(self, idle: bool, stopping: bool) -> None:
         state = self.cursor.look()

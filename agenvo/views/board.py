@@ -10,7 +10,7 @@ whichever earlier messages they have seen.
 
 from __future__ import annotations
 
-from ..message import is_name
+from ..message import is_id, is_name
 from . import View
 from .holds import Holds, is_path
 
@@ -29,10 +29,6 @@ MOST_LISTED = 1000  # needs, or paths, of one task
 _LONGEST_TITLE = 200
 
 
-def _is_id(value: object) -> bool:
-    return isinstance(value, str) and bool(is_name(value + "._.json"))
-
-
 def _is_file(value: object) -> bool:
     return isinstance(value, str) and bool(is_name(value))
 
@@ -46,7 +42,7 @@ def _is_lease(value: Any) -> bool:
 
 
 def _are_ids(value: object) -> bool:
-    return isinstance(value, list) and len(value) <= MOST_LISTED + 1 and all(map(_is_id, value))
+    return isinstance(value, list) and len(value) <= MOST_LISTED + 1 and all(map(is_id, value))
 
 
 def _are_paths(value: object) -> bool:
@@ -57,7 +53,7 @@ def _are_paths(value: object) -> bool:
 _STANDING: dict[str, Callable[[Any], bool]] = {
     "needs": _are_ids,
     "holder": _is_text,  # it stays when the task is done
-    "hold": _is_id,  # of the message that took it
+    "hold": is_id,  # of the message that took it
     "sign": _is_file,  # the holder's last sign of life
     "lease": _is_lease,
     "state": lambda value: value in (DONE, DROPPED),
@@ -77,15 +73,15 @@ def _is_standing(value: object) -> bool:
 
 
 _FIELDS: dict[str, Callable[[Any], bool]] = {
-    "id": _is_id,
-    "hold": _is_id,
+    "id": is_id,
+    "hold": is_id,
     "needs": _are_ids,
     "over": _are_ids,
     "paths": _are_paths,
     "lease": _is_lease,
     "at": lambda value: type(value) is int and 0 <= value < 2.6e11,
     "failed": lambda value: type(value) is bool,
-    "upto": _is_id,
+    "upto": is_id,
     "tasks": lambda value: isinstance(value, dict) and all(map(_is_standing, value.values())),
 }
 _REQUIRED = {

@@ -158,7 +158,7 @@ class Hook:
                     self._wait_at_stop(due)
             elif self._holds and self.inbox.cursor.look().task_seen:
                 # A stop that can't be blocked leaves the reminder to the waker.
-                self.inbox.serve(lambda _: False, self._deliver, stopping=True)
+                self.inbox.keep_up(stopping=True)
         finally:
             if not (self._delivered or self._superseded):
                 self._rest()

@@ -12,7 +12,7 @@ from __future__ import annotations
 import errno
 import os
 
-from ...message import is_name
+from ...message import is_id, is_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def among(names: list[str]) -> list[Token]:
             if kind == CLAIM:
                 valid = bool(is_name(last))
             else:
-                valid = kind in (FREE, BUSY) and (not last or bool(is_name(last + "._.json")))
+                valid = kind in (FREE, BUSY) and (not last or is_id(last))
             if valid:
                 found.append(Token(kind, note, last))
     return found
