@@ -4,13 +4,20 @@ from .errors import AgenvoError, InputError, Refused, StoreError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .aio import AsyncRoom
     from .listener import Listener
     from .message import Message
     from .room import Room
     from .tasks.survey import Task
 else:
     # Loaded on first use, so that the command starts far enough to name a module that is missing.
-    _HOMES = {"Listener": "listener", "Message": "message", "Room": "room", "Task": "tasks.survey"}
+    _HOMES = {
+        "AsyncRoom": "aio",
+        "Listener": "listener",
+        "Message": "message",
+        "Room": "room",
+        "Task": "tasks.survey",
+    }
 
     def __getattr__(name):
         if name not in _HOMES:
@@ -23,6 +30,7 @@ else:
 
 __all__ = [
     "AgenvoError",
+    "AsyncRoom",
     "InputError",
     "Listener",
     "Message",

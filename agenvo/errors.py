@@ -47,11 +47,12 @@ def harmless(text: str, keep: str = "") -> str:
 
 
 def without_secrets(text: str) -> str:
-    """Drop the user, password and options from every URI in `text`."""
+    """Drop the user, password, options and token from every URI in `text`."""
     if "://" not in text:
         return text
     import re
 
+    text = re.sub(r"#token=[^\s'\"]*", "", text)
     return re.sub(r"(://)(?:[^\s/]*:\S*@|[^\s/]*@)?([^\s?]*)(?:\?[^\s'\"]*)?", r"\1\2", text)
 
 

@@ -45,6 +45,12 @@ def mint(above: str = "", lead: float = 0) -> str:
     return from_number(bits)
 
 
+def ending_in(lowest: str, digits: str) -> str:
+    """Return the first id from `lowest` on whose last twelve digits are these."""
+    bits = to_number(lowest)
+    return from_number(bits + (int(digits, 16) - bits) % (1 << 48))
+
+
 def to_number(message_id: str) -> int:
     """Return an id's 122 free bits."""
     number = int(message_id.replace("-", ""), 16)

@@ -41,7 +41,7 @@ class Unfinished(Damaged):
 class Message:
     """One message. `line` is its compact JSON in UTF-8, and `fields` the same as a dict."""
 
-    __slots__ = ("body", "created_at", "fields", "file", "id", "line", "speaker")
+    __slots__ = ("__weakref__", "body", "created_at", "fields", "file", "id", "line", "speaker")
 
     def __init__(self, file: str, fields: dict[str, Any], line: bytes) -> None:
         self.file = file
@@ -121,7 +121,7 @@ class Draft:
             self._fields["reply_to"] = ids.parse(reply_to, "reply-to")
         if check_flag(fyi, "fyi"):
             self._fields["fyi"] = True
-        if answered := list(also_answers):
+        if answered := [ids.parse(each, "also_answers") for each in also_answers]:
             self._fields["also_answers"] = answered
         if task:
             self._fields["task"] = task
@@ -129,6 +129,12 @@ class Draft:
         if len(_OPENING) + ids.LENGTH + 2 + len(self._rest) > MAX_BYTES:
             raise InputError(f"{TOO_LARGE}; send the path of a file instead")
         self._safe = safe_name(speaker)
+        self.ending = ""  # the last digits of its id, by which a repeated request finds it
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """What it says, without the time."""
+        return {key: each for key, each in self._fields.items() if key != "created_at"}
 
     def seal(self, above: str) -> tuple[str, Message]:
         """Return a file name and its message, with a new id that is higher than `above`."""
@@ -136,9 +142,16 @@ class Draft:
 
     def with_id(self, new: str) -> tuple[str, Message]:
         """Return the file name and the message that this draft has under an id."""
+        new = ids.ending_in(new, self.ending) if self.ending else new
         line = b"".join([_OPENING, new.encode(), b'",', self._rest])
         name = f"{new}.{self._safe}.json"
         return name, Message(name, {"version": 1, "id": new, **self._fields}, line)
+
+    def as_stored(self, rest: dict[str, Any]) -> Message:
+        """Return its message, given the `file` and all that was stored other than the body."""
+        file = rest.pop("file")
+        fields = {**rest, "body": self._fields["body"]}
+        return Message(file, fields, compact(fields))
 
     def repeats(self, message: Message) -> bool:
         """Whether `message` says the same as this draft."""
@@ -207,7 +220,7 @@ def _unbroken(text: str) -> bytes:
     return text.encode()
 
 
-def load(data: bytes) -> Any:
+def load(data: bytes | bytearray) -> Any:
     """Parse JSON from an untrusted source, or raise ValueError."""
     if len(data) > _MAX_STRUCTURE:
         _check_structure(data)
@@ -252,7 +265,7 @@ def decode(name: str, data: bytes) -> Message:
     return message
 
 
-def _check_structure(data: bytes) -> None:
+def _check_structure(data: bytes | bytearray) -> None:
     """Refuse millions of tiny values, which would take dozens of times their size in memory."""
     if sum(map(data.count, b",[{")) < _MAX_STRUCTURE // 2:
         return

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from . import ids, views
 from .errors import InputError, StoreError
@@ -35,15 +36,29 @@ class Plan:
     stranded: int = 0  # the tasks that needed it
 
 
-def older_than(room: Room, cutoff: float, dry_run: bool) -> Plan:
-    """Delete the messages that were said before this time, except those that are still needed."""
+class Owed(NamedTuple):
+    """An inbox: its position, and the files of the calls up to there that are not confirmed."""
+
+    name: str
+    position: str
+    calls: list[str]
+
+
+def older_than(room: Room, cutoff: float, dry_run: bool, afar: Iterable[Owed] = ()) -> Plan:
+    """Delete the messages that were said before this time, except those that are still needed.
+
+    A server keeps what the inboxes `afar`, on the machine that asks, are owed too.
+    """
+    if room.served:
+        inboxes = [*_inboxes(room, []), *afar]
+        return _by_server(room, {"age": time.time() - cutoff, "dry_run": dry_run, "afar": inboxes})
     if cutoff > time.time():
         raise InputError("that time is still to come, so every message would go; give a past one")
     names = room.store.names("")
     old = _said_before(room, names, cutoff)
-    inboxes = _inboxes(room, names)
+    inboxes = [*_inboxes(room, names), *afar]
     # The newest is the floor if the ordering state is lost. An inbox knows a moved room by its own.
-    anchors = {name[:36] for name in names[-1:]} | {state.position for _, state in inboxes}
+    anchors = {name[:36] for name in names[-1:]} | {each.position for each in inboxes}
     unconfirmed = _unconfirmed(room, old, inboxes)
     base = Plan([name for name in old if name[:36] not in anchors])
     base.for_order = len(old) - len(base.files)
@@ -65,6 +80,10 @@ def older_than(room: Room, cutoff: float, dry_run: bool) -> Plan:
 def one(room: Room, text: str, dry_run: bool) -> Plan:
     """Delete one message and our copies of it. A task goes with its actions, which quote it."""
     wanted = room.resolve(text, "id") or ""
+    if room.served:
+        for message in () if dry_run else room.hear(None, all=True, id=wanted):
+            _drop_kept_replies(room, message.speaker, message.body)
+        return _by_server(room, {"id": wanted, "dry_run": dry_run})
     files = room.store.names(wanted, past(wanted))
     if not files:
         raise InputError(f"there is no message {wanted} in {room.name}; check the id and the room")
@@ -88,6 +107,14 @@ def one(room: Room, text: str, dry_run: bool) -> Plan:
         body = f"Task {ids.short(wanted)} has been deleted. Stop working on it."
         room.publish(Draft(ANNOUNCER, body, [plan.holder]))
     return plan
+
+
+def _by_server(room: Room, request: dict[str, object]) -> Plan:
+    from .served import ServedRoom
+
+    assert isinstance(room, ServedRoom)
+    found = room.client.try_once("/room/prune", request)
+    return Plan(**{**found, "tasks": set(found["tasks"])})
 
 
 def _carry_out(
@@ -148,7 +175,7 @@ def _said_before(room: Room, names: list[str], cutoff: float) -> list[str]:
     return [name for name in names if name < min(bound, now)] + old
 
 
-def _inboxes(room: Room, names: list[str]) -> list[tuple[str, State]]:
+def _inboxes(room: Room, names: list[str]) -> list[Owed]:
     """Return the room's inboxes on this machine, also those that have yet to follow a move."""
     registry, present = Registry(room.identity), {name[:36] for name in names}
     found = [(name, state) for name in registry.names() if (state := registry.state_of(name))]
@@ -157,20 +184,22 @@ def _inboxes(room: Room, names: list[str]) -> list[tuple[str, State]]:
         moved = state.position in present if state.position else state.room_inode == inode
         if moved and not registry.path_of(name):
             found.append((name, state))
-    return [(name, state) for name, state in found if not state.new]
+    return [Owed(name, state.position, _calls(state)) for name, state in found if not state.new]
 
 
-def _unconfirmed(
-    room: Room, files: list[str], inboxes: list[tuple[str, State]]
-) -> dict[str, set[str]]:
+def _calls(state: State) -> list[str]:
+    return [entry.file for entry in state.entries + state.unseen if entry.kind == CALL]
+
+
+def _unconfirmed(room: Room, files: list[str], inboxes: list[Owed]) -> dict[str, set[str]]:
     """Return each agent's calls among these files."""
-    found: dict[str, set[str]] = {name: set() for name, _ in inboxes}
-    for name, state in inboxes:
-        found[name].update(e.file for e in state.entries + state.unseen if e.kind == CALL)
-    start = min((state.position for _, state in inboxes), default="~")
+    found: dict[str, set[str]] = {each.name: set() for each in inboxes}
+    for name, _, calls in inboxes:
+        found[name].update(calls)
+    start = min((each.position for each in inboxes), default="~")
     for message in room.fetch([name for name in files if name[:36] > start]):
-        for name, state in inboxes:
-            if message.id > state.position and message.speaker != name and message.calls_on(name):
+        for name, position, _ in inboxes:
+            if message.id > position and message.speaker != name and message.calls_on(name):
                 found[name].add(message.file)
     return {name: calls.intersection(files) for name, calls in found.items()}
 

@@ -68,13 +68,28 @@ class Query:
         self._grep = "" if grep is None else check_text(grep, "the text to look for").casefold()
         self._for_me = check_flag(for_me, "for-me")
         self.all = check_flag(all, "all")
+        self._bounds = {"before": before, "id": id}
+        self.elsewhere: dict[str, object] = {}  # filters that only the room's server can apply
+
+    def fields(self) -> dict[str, object]:
+        """Return the filters that stay as they are while a listener moves, as JSON for a server."""
+        return {
+            **self._bounds,
+            **self.elsewhere,
+            "speaker": self.speaker or None,
+            "senders": sorted(self._senders),
+            "to": sorted(self.to),
+            "grep": self._grep or None,
+            "since": self._since + "Z" if self._since else None,
+            "for_me": self._for_me,
+            "all": self.all,
+        }
 
     @property
     def picks(self) -> bool:
         """Whether it leaves out some of what others said."""
-        return bool(
-            self._senders or self._grep or self._for_me or self.to or self._since or self.selections
-        )
+        simple = self._senders or self._grep or self._for_me or self.to or self._since
+        return bool(simple or self.selections or self.elsewhere)
 
     def wanted(self, names: list[str]) -> list[str]:
         """Return the files that may pass, and the last, which takes a position to the end."""

@@ -6,8 +6,8 @@ import os
 
 from . import ids
 from .errors import report
-from .listener import FOR_EVER, Listener
-from .message import Draft
+from .listener import FOR_EVER
+from .message import Draft, check_flag
 from .query import Query, check_seconds
 from .store import open_store
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Generator, Iterable, Iterator
     from typing import Any, TypeVar
 
+    from .listener import Listener
     from .message import Message
     from .tasks import Tasks
     from .views import Cache, View
@@ -25,19 +26,35 @@ if TYPE_CHECKING:
     V = TypeVar("V", bound=View)
 
 
+def is_served(location: str) -> bool:
+    return isinstance(location, str) and location[:8].lower().startswith(("http://", "https://"))
+
+
 class Room:
-    """A conversation in a directory or under an object-store URI. Safe to share among threads.
+    """A conversation in a directory, in an object store, or behind `agenvo serve`.
+
+    Threads may share it. `token` is for a served room, in place of AGENVO_TOKEN.
 
     `warn` receives one line for each file that is passed over; by default it goes to stderr.
     With `hurried`, an object store that does not answer is given up on within seconds. With
     `traceless`, hearing leaves no hint in a large room for making the next look faster.
     """
 
+    served = False
+
+    def __new__(cls, location: str | os.PathLike[str] = "", *_: Any, **__: Any) -> Room:
+        if cls is Room and is_served(os.fspath(location)):
+            from .served import ServedRoom
+
+            cls = ServedRoom
+        return super().__new__(cls)
+
     def __init__(
         self,
         location: str | os.PathLike[str],
         *,
         warn: Callable[[str], None] = report,
+        token: str | None = None,
         hurried: bool = False,
         traceless: bool = False,
     ) -> None:
@@ -146,10 +163,15 @@ class Room:
                 filters[key] = self.resolve(filters[key], key)
         query = Query(speaker, **filters)
         if thread is not None or unanswered is not False:
-            from .selections import narrow
-
-            narrow(self, query, self.resolve(thread, "thread"), unanswered)
+            self._narrow(
+                query, self.resolve(thread, "thread"), check_flag(unanswered, "unanswered")
+            )
         return query
+
+    def _narrow(self, query: Query, thread: str | None, unanswered: bool) -> None:
+        from .selections import narrow
+
+        narrow(self, query, thread, unanswered)
 
     def resolve(self, text: str | None, what: str) -> str | None:
         """Return the id that this is, or that alone in the room ends in these digits."""
@@ -191,11 +213,15 @@ class Room:
 
     def listen(self, query: Query, seconds: float = 0) -> Listener:
         """`listener`, for filters that are checked already."""
-        return Listener(self.store, self._warn, query, seconds)
+        from .reader import Reader
+
+        return Reader(self.store, self._warn, query, seconds)
 
     def ahead(self, after: str | None) -> str:
         """If a cursor is ahead of the room and of the clock, return a line that says so."""
-        return Listener(self.store, lambda _: None, self.query(None, after=after, all=True)).ahead()
+        from .reader import Reader
+
+        return Reader(self.store, self._warn, self.query(None, after=after, all=True)).ahead()
 
     def fetch(self, names: list[str]) -> Iterator[Message]:
         """Yield the messages in these files, except those that have gone or are damaged."""
@@ -206,6 +232,13 @@ class Room:
         from .views import fold
 
         return fold(self.store, self._warn, kind, cache)
+
+    def written_at(self, file: str) -> float | None:
+        """When a held task's sign of life was written, by `clock`."""
+        return self.store.written_at(file)
+
+    def clock(self) -> float:
+        return self.store.clock()
 
     @property
     def tasks(self) -> Tasks:

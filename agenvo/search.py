@@ -28,7 +28,14 @@ class Line(NamedTuple):
 
 def rooms(trouble: Trouble) -> list[Room]:
     """Return each room once. Of a bucket, only a connection tells where its server is."""
-    places = {each.identity or each.room: each.room for each in everyone()}
+    places, withheld = {}, {}
+    for each in everyone():
+        if line := each.withheld():
+            withheld[each.identity] = line
+        else:
+            places[each.identity or each.room] = each.room
+    for identity in sorted(withheld.keys() - places.keys()):
+        trouble(withheld[identity])
     places.update({room: room for room, _, _ in enrolled(None) if os.path.isdir(room)})
     found = {}
     for identity, location in sorted(places.items()):

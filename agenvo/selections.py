@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from .errors import InputError
-from .listener import Listener
-from .message import Message, check_flag, is_id
+from .message import Message, is_id
 from .query import Query, past
+from .reader import Reader
 from .room import Room
 from .views import Cache
 from .views.unanswered import Unanswered
@@ -29,7 +29,7 @@ class Selection:
 def narrow(room: Room, query: Query, thread: str | None, unanswered: bool) -> None:
     if thread is not None:
         query.selections.append(_thread(room, thread))
-    if check_flag(unanswered, "unanswered"):
+    if unanswered:
         query.selections.append(
             _unanswered(room, query.to or ([] if query.all else [query.speaker]))
         )
@@ -65,9 +65,9 @@ def _root(room: Room, member: str) -> str:
     return member
 
 
-def _quiet(room: Room, after: str | None) -> Listener:
+def _quiet(room: Room, after: str | None) -> Reader:
     """The listener that hears the thread tells of any trouble."""
-    return Listener(room.store, lambda _: None, Query(None, after, all=True))
+    return Reader(room.store, lambda _: None, Query(None, after, all=True))
 
 
 def _unanswered(room: Room, addressees: Iterable[str]) -> Selection:

@@ -19,6 +19,11 @@ _PART = r"(\d{1,9}(?:\.\d{1,9})?)([smhdw])"
 _LAST = 253_402_214_400  # the last day of the year 9999
 
 
+def is_span(when: When, direction: int) -> bool:
+    shape = rf"{'[+]' if direction == FUTURE else '-'}?({_PART}){{1,5}}"
+    return isinstance(when, str) and bool(re.fullmatch(shape, when))
+
+
 def moment(when: When, direction: int, what: str) -> float:
     """Return seconds since 1970. A span counts from now, into the PAST or the FUTURE.
 
@@ -27,7 +32,7 @@ def moment(when: When, direction: int, what: str) -> float:
     try:
         if not isinstance(when, str):
             seconds = when.timestamp()
-        elif re.fullmatch(rf"{'[+]' if direction == FUTURE else '-'}?({_PART}){{1,5}}", when):
+        elif is_span(when, direction):
             parts = re.findall(_PART, when)
             seconds = time.time() + direction * sum(float(n) * _UNITS[unit] for n, unit in parts)
         else:

@@ -8,6 +8,7 @@ gate, pause        wait for a line before those calls; seconds between them
 skew               seconds added to the clock
 fault, step        before that system call or request: kill, pause, or a full disk from then on
 uid, groups, umask who to be
+dies_claiming      killed once a message has its place in the order, and before it is published
 poll_only          no change notification
 no_handles         no directory handles, as on Windows
 slow               seconds, and the calls that take so long
@@ -61,6 +62,8 @@ if given.get("no_handles"):
     folder.HANDLES = False
 if "slow" in given:
     disks.slow(*given["slow"])
+if given.get("dies_claiming"):
+    folder.Folder.sync_file = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 if "lease" in given:
     order.LEASE_SECONDS = given["lease"]
 if "hung" in given:

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from s3 import Minio, Relay, isolate
 from sessions import Session, Started, repository
 from support import missing, package, program
+from web import SECRET, serving
 
 settings.register_profile(
     "seeded",
@@ -57,12 +58,30 @@ def relay(minio):
         yield running
 
 
+@pytest.fixture
+def address(room, monkeypatch):
+    """Where a thread serves `room`. Its token is in the environment."""
+    monkeypatch.setenv("AGENVO_TOKEN", SECRET)
+    with serving(room) as port:
+        yield f"http://127.0.0.1:{port}"
+
+
+def _new_room(request):
+    if request.param == "s3":
+        return request.getfixturevalue("minio").room()
+    return str(request.getfixturevalue("address" if request.param == "served" else "room"))
+
+
 @pytest.fixture(params=["directory", "s3"])
-def anywhere(request, tmp_path):
+def in_store(request):
     """The location of a new room, in each store."""
-    if request.param == "directory":
-        return str(tmp_path / "room")
-    return request.getfixturevalue("minio").room()
+    return _new_room(request)
+
+
+@pytest.fixture(params=["directory", "s3", "served"])
+def anywhere(request):
+    """The location of a new room of each kind."""
+    return _new_room(request)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""What a room does, in every store."""
+"""What a room does, of every kind."""
 
 import json
 import threading
@@ -12,13 +12,13 @@ from support import actor, agenvo, bodies, everything, id_at, lines, place, reco
 from agenvo import InputError, Room, ids
 
 
-def put(location, message_id, data):
-    if "://" in location:
+def put(location, room, message_id, data):
+    if location.startswith("s3:"):
         import opendal
 
         opendal.Operator.from_uri(location).write(f"{message_id}.other.json", data)
     else:
-        place(location, message_id=message_id, data=data, age=60)
+        place(room, message_id=message_id, data=data, age=60)
 
 
 def test_listener_hears_others_in_order_after_its_cursor(anywhere):
@@ -56,12 +56,12 @@ def test_any_text_round_trips(anywhere):
 
 
 @pytest.mark.parametrize("ahead", [1, 130])
-def test_reply_sorts_after_messages_from_the_future(anywhere, ahead):
+def test_reply_sorts_after_messages_from_the_future(anywhere, tmp_path, ahead):
     room = Room(anywhere)
     room.say("a", "first")
     future = [id_at(600 + number) for number in range(ahead)]
     for message_id in future:
-        put(anywhere, message_id, record(message_id, "ahead"))
+        put(anywhere, tmp_path / "room", message_id, record(message_id, "ahead"))
     room.say("a", "reply")
     room.say("a", "again")
     assert bodies(room.hear("b", future[-1])) == ["reply", "again"]
@@ -73,14 +73,14 @@ def test_slow_clock_speaks_after_fast_clock(anywhere):
     assert everything(anywhere) == ["600", "-600", "0"]
 
 
-def test_damage_is_named_and_passed_and_unknown_fields_pass_through(anywhere):
+def test_damage_is_named_and_passed_and_unknown_fields_pass_through(anywhere, tmp_path):
     warnings = []
     room = Room(anywhere, warn=warnings.append)
     room.say("a", "before")
     bad, newer, extended = ids.mint(), ids.mint(), ids.mint()
-    put(anywhere, bad, b'{"version":1,"id')
-    put(anywhere, newer, record(newer, "x", version=2))
-    put(anywhere, extended, record(extended, "after", mood={"is": [1, None]}))
+    put(anywhere, tmp_path / "room", bad, b'{"version":1,"id')
+    put(anywhere, tmp_path / "room", newer, record(newer, "x", version=2))
+    put(anywhere, tmp_path / "room", extended, record(extended, "after", mood={"is": [1, None]}))
     heard = list(room.hear("b"))
     assert bodies(heard) == ["before", "after"]
     assert json.loads(heard[1].line)["mood"] == {"is": [1, None]}

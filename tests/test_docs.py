@@ -77,5 +77,5 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8"))
             assert anchor in [
-                re.sub("[,:]", "", heading).lower().replace(" ", "-") for heading in headings
+                re.sub("[,:']", "", heading).lower().replace(" ", "-") for heading in headings
             ]

@@ -12,10 +12,10 @@ from itertools import islice
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from support import agenvo, eventually, everything, fill, id_at, mangled, place, refused
-from web import Served, events
+from web import Served, events, following, raw
 
-from agenvo import Room
-from agenvo.doors.web import hub, open_server, server
+from agenvo import Room, hub
+from agenvo.doors.web import exchange, open_server, server
 from agenvo.query import Query
 
 
@@ -36,13 +36,13 @@ def metrics(served):
     return {(s.name, *sorted(s.labels.values())): s.value for f in families for s in f.samples}
 
 
-def test_say_hear_and_who(anywhere):
-    with Served(anywhere) as served:
+def test_say_hear_and_who(in_store):
+    with Served(in_store) as served:
         with served.open("/messages", {"speaker": "研", "body": "one", "to": ["b"]}) as response:
             assert response.status == 201 and response.headers["X-Request-Id"]
             first = json.load(response)
-        assert [m.fields for m in Room(anywhere).hear("b")] == [first]
-        second = Room(anywhere).say("c", "two + 2", fyi=True)
+        assert [m.fields for m in Room(in_store).hear("b")] == [first]
+        second = Room(in_store).say("c", "two + 2", fyi=True)
         for query, wanted in [
             ("as=b&after=&wait=0", ["one", "two + 2"]),
             (f"as=b&after={first['id']}", ["two + 2"]),
@@ -56,8 +56,8 @@ def test_say_hear_and_who(anywhere):
             (f"as=b&after={second.id}&wait=0.1", []),
         ]:
             assert texts(served.get(f"/messages?{query}")) == wanted
-        assert served.get("/who") == Room(anywhere).who()
-        threading.Timer(0.3, Room(anywhere).say, ["c", "three"]).start()
+        assert served.get("/who") == Room(in_store).who()
+        threading.Timer(0.3, Room(in_store).say, ["c", "three"]).start()
         assert texts(served.get(f"/messages?as=b&after={second.id}&wait=25")) == ["three"]
 
 
@@ -81,13 +81,6 @@ def test_chosen_token_is_not_printed_and_a_taken_port_is_explained(room):
         refused(agenvo("serve", room, "--port", served.port), 1, "--port")
 
 
-def raw(port, data):
-    with socket.create_connection(("127.0.0.1", port), 30) as connection:
-        connection.sendall(data)
-        connection.shutdown(socket.SHUT_WR)
-        return connection.makefile("rb").read()
-
-
 def test_bad_requests_get_a_4xx_and_a_json_reason(served, room):
     post = f"POST /messages HTTP/1.1\r\nAuthorization: Bearer {served.token}\r\n"
     get = "GET %s HTTP/1.1\r\nAuthorization: Bearer " + served.token + "\r\n\r\n"
@@ -105,7 +98,7 @@ def test_bad_requests_get_a_4xx_and_a_json_reason(served, room):
         ("GET / HTTP/9.9\r\n\r\n", 400),
         ("GET / HTTP/1.1\r\n" + f"A: {'x' * 9000}\r\n" * 50 + "\r\n", 431),
         (post + "\r\n", 411),
-        (post + "Transfer-Encoding: chunked\r\n\r\n0\r\n\r\n", 411),
+        (post + "Transfer-Encoding: chunked\r\n\r\n0\r\n\r\n", 400),
         (post + "Content-Length: -1\r\n\r\n", 400),
         (post + "Content-Length: 99999999\r\n\r\n", 413),
         (post + "Content-Length: 9\r\n\r\n{}", 400),
@@ -174,8 +167,9 @@ def test_stream_filters_and_outlives_the_room(served, room):
 
 def test_listener_that_falls_off_the_ring_catches_up(room, monkeypatch):
     monkeypatch.setattr(hub, "RING_MESSAGES", 3)
-    with closing(hub.Hub(Room(room))) as shared:
-        batches = shared.listen(Query("b", last=0), time.monotonic() + 20)
+    with closing(hub.Hub(Room(room).listen, print)) as shared:
+        shared.wait(0, 20)
+        batches = following(shared, Room(room).listen(Query("b", last=0), 20))
         assert next(batches) == []
         said = [Room(room).say("a", str(number)) for number in range(10)]
         eventually(lambda: shared.seen == 10)
@@ -185,11 +179,12 @@ def test_listener_that_falls_off_the_ring_catches_up(room, monkeypatch):
 def test_listener_that_falls_off_the_ring_of_a_remade_room_starts_over(room, monkeypatch):
     monkeypatch.setattr(hub, "RING_MESSAGES", 3)
     Room(room).say("a", "first")
-    with closing(hub.Hub(Room(room))) as shared:
+    with closing(hub.Hub(Room(room).listen, print)) as shared:
+        shared.wait(0, 20)
         place(room, "ahead", id_at(600))
         eventually(lambda: shared.seen == 1)
         time.sleep(0.3)  # the hub has to be waiting on the old room to notice the new one
-        batches = shared.listen(Query("b", last=0), time.monotonic() + 5)
+        batches = following(shared, Room(room).listen(Query("b", last=0), 5))
         assert next(batches) == []
         shutil.rmtree(room)
         said = [Room(room).say("a", str(number)) for number in range(10)]
@@ -211,7 +206,7 @@ def test_metrics(served):
 
 def test_connections_and_slow_clients_are_bounded(room, monkeypatch):
     monkeypatch.setattr(server, "MAX_CONNECTIONS", 2)
-    monkeypatch.setattr(server, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(exchange, "PATIENCE_SECONDS", 1)
     for _ in range(8):
         place(room, "x" * (4 << 20))
     with open_server(Room(room), "127.0.0.1", 0, "t") as running, ExitStack() as stack:

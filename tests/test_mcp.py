@@ -271,6 +271,26 @@ def test_end_of_input_finishes_calls_in_order_and_drops_waits(room):
     assert everything(room) == list(map(str, range(30)))
 
 
+@pytest.mark.parametrize("revision", [None, "2024-11-05", "2025-06-18", "2025-11-25"])
+def test_request_with_no_id_gets_only_what_the_revisions_schema_allows(room, revision):
+    opening = json.dumps(request(1, "initialize", protocolVersion=revision)) if revision else ""
+    done = agenvo("mcp", room, "--as", "me", stdin=opening + "\n{\n")
+    errors = [reply for reply in map(json.loads, done.out.splitlines()) if "error" in reply]
+    if revision in (None, "2025-11-25"):
+        assert [(list(each), each["error"]["code"]) for each in errors] == [
+            (["jsonrpc", "error"], -32700)
+        ]
+    else:
+        assert not errors and "not valid JSON" in done.err
+
+
+def test_only_who_is_marked_read_only_and_no_tool_as_needing_approval(room):
+    done = agenvo("mcp", room, "--as", "me", stdin=json.dumps(request(1, "tools/list")))
+    hints = {tool["name"]: tool["annotations"] for tool in json.loads(done.out)["result"]["tools"]}
+    assert [name for name in hints if hints[name]["readOnlyHint"]] == ["who"]
+    assert not any(each["destructiveHint"] or each["openWorldHint"] for each in hints.values())
+
+
 def test_malformed_input_neither_crashes_nor_hangs(room):
     chance = random.Random(5)
     meta = {META + "protocolVersion": "2026-07-28", META + "clientCapabilities": {}}
@@ -287,6 +307,7 @@ def test_malformed_input_neither_crashes_nor_hangs(room):
     noise += [b"[%s,%s]" % pair for pair in zip(noise[:100], noise[100:])]
     last = json.dumps(call("last", "who")).encode()
     done = agenvo("mcp", room, "--as", "me", stdin=b"\n".join([*noise, last]))
-    assert (done.returncode, done.err) == (0, "")
+    assert done.returncode == 0 and all("passed over" in line for line in done.err.splitlines())
+    assert '"id":null' not in done.out
     assert all(json.loads(line) for line in done.stdout.splitlines())
     assert '"id":"last"' in done.out and not re.search(r"[A-Z]\w+Error\(", done.out)

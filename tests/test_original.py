@@ -14,16 +14,16 @@ def hear(original, room, count, *options):
     return eventually(attempt)
 
 
-def test_alternating_in_one_room(original, anywhere):
+def test_alternating_in_one_room(original, in_store):
     texts = ["plain", 'quote " \\ / \t \x01 \x7f', "研究 😀 \u2028", "two\nlines\n"] * 2
     for number, text in enumerate(texts):
         command = {"command": original} if (number + number // 4) % 2 else {}
-        assert not agenvo("say", anywhere, "--as", f"s {number}", "-b", text, **command).returncode
-    ours = agenvo("hear", anywhere, "--as", "listener")
+        assert not agenvo("say", in_store, "--as", f"s {number}", "-b", text, **command).returncode
+    ours = agenvo("hear", in_store, "--as", "listener")
     assert bodies(ours) == texts
-    theirs = hear(original, anywhere, 8).stdout
+    theirs = hear(original, in_store, 8).stdout
     assert theirs.replace("\u2028".encode(), b"\\u2028") == ours.stdout
-    assert bodies(hear(original, anywhere, 2, "--after", lines(ours)[5]["id"])) == texts[6:]
+    assert bodies(hear(original, in_store, 2, "--after", lines(ours)[5]["id"])) == texts[6:]
 
 
 def test_original_hears_our_extras_and_ignores_our_hidden_state(original, room):

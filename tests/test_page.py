@@ -36,17 +36,17 @@ def visit(page, served):
     return page.locator(".body")
 
 
-def test_say_appears_live_and_a_reply_by_keyboard_reaches_hear(page, anywhere):
-    with Served(anywhere) as served:
+def test_say_appears_live_and_a_reply_by_keyboard_reaches_hear(page, in_store):
+    with Served(in_store) as served:
         shown = visit(page, served)
         assert served.token not in page.url
-        asked = agenvo("say", anywhere, "--as", "author", "-q", "Ship it?").out.strip()
+        asked = agenvo("say", in_store, "--as", "author", "-q", "Ship it?").out.strip()
         expect(shown).to_have_text(["Ship it?"])
         page.fill("#speaker", "person")
         page.focus("#scroller")
         for key in ("k", "r", "y", "Shift+Enter", "j", "Enter"):
             page.keyboard.press(key)
-        (reply,) = Room(anywhere).hear("author", wait=20)
+        (reply,) = Room(in_store).hear("author", wait=20)
         assert (reply.body, reply.speaker, reply.to) == ("y\nj", "person", ("author",))
         assert reply.reply_to == asked
         expect(page.locator("#body")).to_have_value("")

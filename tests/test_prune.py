@@ -5,7 +5,18 @@ import shutil
 import pytest
 from s3 import holding, operator
 from sessions import delivered
-from support import Running, actor, agenvo, bodies, everything, lines, posix, refused, snapshot
+from support import (
+    Running,
+    actor,
+    agenvo,
+    bodies,
+    eventually,
+    everything,
+    lines,
+    posix,
+    refused,
+    snapshot,
+)
 from test_finding import said_ago
 
 from agenvo import Room
@@ -25,9 +36,9 @@ def long_ago(location, *arguments):
     ]
 
 
-def test_old_messages_go_and_listeners_carry_on(anywhere, tmp_path):
+def test_old_messages_go_and_listeners_carry_on(anywhere, room, tmp_path):
     for body in ("old 1", "old 2", "old 3"):
-        long_ago(anywhere, "say", ["--as=a", body])
+        long_ago(room if anywhere.startswith("http") else anywhere, "say", ["--as=a", body])
     cursor = "hear", anywhere, "--as", "b", "--cursor", tmp_path / "cursor"
     assert bodies(agenvo(*cursor, "--limit", 1)) == ["old 1"]
     assert prune(anywhere, "--older-than", "30d", "--dry-run")["would_delete"] == 2
@@ -43,7 +54,7 @@ def test_old_messages_go_and_listeners_carry_on(anywhere, tmp_path):
         assert follower.json()["body"] == "newer" and not follower.errors
     assert everything(anywhere) == ["new", "newer"]
     assert [row["count"] for row in Room(anywhere).who()] == [2]
-    if "://" in anywhere:  # of ten marks, the four of the two oldest messages have gone
+    if anywhere.startswith("s3:"):  # of ten marks, the four of the two oldest messages have gone
         assert sum("_" in each.path for each in operator(anywhere).list("~agenvo/")) == 6
 
 
@@ -109,7 +120,7 @@ def test_secret_goes_with_every_copy_on_this_machine(anywhere, tmp_path, where):
     assert prune(anywhere, "--id", doomed.id[-6:])["deleted"] == (3 if where == "title" else 1)
     assert tasks.take("b").id == second.id
     assert not [path for path, data in snapshot(tmp_path).items() if b"swordfish" in data]
-    assert "://" not in anywhere or not holding(anywhere, "swordfish")
+    assert not anywhere.startswith("s3:") or not holding(anywhere, "swordfish")
 
 
 def test_moved_room_keeps_unconfirmed_calls_and_leaves_no_title_in_its_old_cache(room, tmp_path):
@@ -132,11 +143,13 @@ def test_moved_room_keeps_unconfirmed_calls_and_leaves_no_title_in_its_old_cache
 
 
 def test_secret_goes_from_an_open_turn_in_a_bucket(minio):
-    location = minio.room()
-    Room(location).say("a", "first")
-    agenvo("say", location, "--as", "a", "swordfish", command=actor(fault="kill", step=5))
+    def left_open():  # the last two requests go out together, so the kill may come too late
+        Room(location := minio.room()).say("a", "first")
+        agenvo("say", location, "--as", "a", "swordfish", command=actor(fault="kill", step=5))
+        return len(holding(location, "swordfish")) == 2 and location
+
+    location = eventually(left_open)
     doomed = next(Room(location).hear("b", grep="swordfish"))
-    assert len(holding(location, "swordfish")) == 2
     prune(location, "--id", doomed.id)
     Room(location).say("a", "last")
     assert not holding(location, "swordfish") and everything(location) == ["first", "last"]

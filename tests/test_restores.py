@@ -23,13 +23,13 @@ from support import (
     place,
     posix,
 )
-from web import Served, events
+from web import Served, events, following
 
 from agenvo import Room, bearings, ids
-from agenvo.doors.web.hub import Hub
+from agenvo.hub import Hub
 from agenvo.inbox import Inbox
-from agenvo.listener import Listener
 from agenvo.query import Query
+from agenvo.reader import Reader
 from agenvo.store.local import hints
 
 YEAR_2100 = 4_102_444_800 - time.time()
@@ -248,13 +248,13 @@ def test_follower_repeats_nothing_of_a_slow_copy_of_a_much_older_backup(room, mo
 
 def test_stream_that_opens_before_the_server_has_gone_back_has_each_message_once(room, monkeypatch):
     place(room, "ahead", id_at(YEAR_2100))
-    may_look, real = threading.Event(), Listener.wait
-    monkeypatch.setattr(Listener, "wait", lambda it: may_look.wait() and real(it))
-    with closing(Hub(Room(room))) as hub:
+    may_look, real = threading.Event(), Reader.wait
+    monkeypatch.setattr(Reader, "wait", lambda it: may_look.wait() and real(it))
+    with closing(Hub(Room(room).listen, print)) as hub:
         time.sleep(0.1)
         make_anew(None, room)
         Room(room).say("a", "one")
-        batches = filter(None, hub.listen(Query("b"), time.monotonic() + 20))
+        batches = filter(None, following(hub, Room(room).listen(Query("b"), 20)))
         assert bodies(next(batches)) == ["one"]
         may_look.set()
         Room(room).say("a", "two")

@@ -170,5 +170,5 @@ def test_plain_say_and_hear_load_only_a_short_list(room, command):
     extra -= loaded("-c", "import argparse, json")
     allowed = "__future__ errno gc agenvo errors files ids message query room store local"
     allowed += " folder access hints order mounts token staged trail"
-    allowed += " cli parser output say hear listener printer"
+    allowed += " cli parser output say hear listener reader printer"
     assert {name.rpartition(".")[2] for name in extra} <= set(allowed.split())

@@ -175,7 +175,8 @@ def test_cached_and_fresh_folds_agree_before_and_after_a_prune(tmp_path_factory,
         elif verb == "over":
             action.update(do="take", over=[card.get("sign", task)[:36]])
         if verb == "prune" and files:
-            prune.older_than(room, ids.seconds(files[pick * len(files) // 6]) + 0.001, False)
+            cutoff = ids.seconds(files[pick * len(files) // 6]) + 0.001
+            prune.older_than(room, min(cutoff, time.time()), False)
         elif verb == "forget" and files:
             prune.one(room, files[pick * len(files) // 6][:36], False)
         elif verb not in ("look", "prune", "forget"):

@@ -4,18 +4,38 @@ import http.client
 import json
 import re
 import shutil
+import socket
+import threading
 from contextlib import contextmanager
 
 from support import COMMAND, Running, missing
 
+from agenvo import Room
+from agenvo.doors.web import open_server
+from agenvo.hub import Follower
+
+SECRET = "made-up-for-tests-0123456789-abcdefgh"
+
+
+@contextmanager
+def serving(room):
+    """Serve a room from this process, which is quicker to start. Give the port."""
+    with open_server(Room(room), "127.0.0.1", 0, SECRET) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
+
 
 class Served(Running):
     def __init__(self, room, port=0, token=None, command=COMMAND):
-        env = {"AGENVO_TOKEN": token} if token else {}
+        env = {"AGENVO_TOKEN": token or ""}
         super().__init__("serve", room, "--port", port, env=env, command=command)
         self.banner = self.line()
         self.port = int(re.search(r"http://127.0.0.1:(\d+)/", self.banner)[1])
         self.token = token or self.banner.strip().split("#token=")[1]
+        self.address = f"http://127.0.0.1:{self.port}"
         self.link = f"http://127.0.0.1:{self.port}/#token={self.token}"
         self.headers = {"Authorization": f"Bearer {self.token}"}
 
@@ -33,6 +53,23 @@ class Served(Running):
         with self.open(path) as response:
             assert response.status == 200, response.read()
             return [json.loads(line) for line in response]
+
+
+def raw(port, data):
+    with socket.create_connection(("127.0.0.1", port), 30) as connection:
+        connection.sendall(data)
+        connection.shutdown(socket.SHUT_WR)
+        return connection.makefile("rb").read()
+
+
+def following(hub, listener):
+    """Yield a follower's batches, with an empty one before each wait."""
+    follower = Follower(listener)
+    while not follower.over:
+        news = follower.from_hub(hub)
+        yield from follower.from_room() if news is None else [news]
+        yield []
+        hub.wait(follower.version, follower.pause(1))
 
 
 def events(response):

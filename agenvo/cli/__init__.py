@@ -26,6 +26,7 @@ COMMANDS = {
     "status": "tell why an agent is silent",
     "run": "let any command take part in a room",
     "serve": "show a room in the browser, and over HTTP",
+    "token": "make a token that speaks under one name in a served room",
     "mcp": "serve a room as MCP tools on stdin and stdout",
     "hook": "deliver messages from an agent client's hooks",
     "skill": "print the skill that teaches an agent to use a room",
@@ -33,7 +34,7 @@ COMMANDS = {
 _HELP = """\
 usage: agenvo COMMAND ...
 
-A conversation log for agents that share a room: a directory or an object-store URI.
+A conversation log for agents that share a room: a directory, a server or an object store.
 
 commands:
 {commands}

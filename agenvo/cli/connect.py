@@ -9,7 +9,7 @@ from ..clients import NAMES, dialect
 from ..clients.launcher import LONGEST_WAIT
 from ..clients.settings import lay_out
 from ..connections import Connection
-from ..doors.connect import Change, alone, keepable, usual_room
+from ..doors.connect import Change, alone, issuer_for, keepable, usual_room
 from ..errors import StoreError, harmless, report, shown
 from ..files import current_directory, read_file, state_folder
 from ..inbox import Inbox
@@ -45,6 +45,8 @@ def run(arguments: list[str]) -> int:
                 dialect(args.client).TRUST,
                 "If it stays silent, agenvo status tells why.",
             ]
+            if inbox.room.served:
+                closing.insert(1, "The token is not saved: start the client with AGENVO_TOKEN set.")
         lines = _describe(change, args.dry_run)
         if not args.dry_run:
             change.make()
@@ -63,6 +65,7 @@ def _connect(change: Change, args: argparse.Namespace) -> Inbox:
     connection = Connection(
         room=keepable(location, room),
         identity="" if os.path.isabs(room.identity) else room.identity,
+        issuer=issuer_for(room, args.speaker),
         speaker=args.speaker,
         cursor=inbox.cursor.path if args.cursor else "",
         from_start=args.from_start,

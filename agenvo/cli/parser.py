@@ -13,7 +13,7 @@ import sys
 
 from ..errors import InputError, shown
 from ..query import check_count, check_seconds
-from ..room import Room
+from ..room import Room, is_served
 from .output import write
 
 TYPE_CHECKING = False
@@ -114,7 +114,7 @@ class Parser(argparse.ArgumentParser):
         self.value(name, kind=kind, default=default, metavar="SECONDS", help=help)
 
     def room(self, required: bool = True) -> None:
-        told = "a directory, or a URI such as s3://b/r"
+        told = "a directory, a server's address, or a URI such as s3://b/r"
         self.value("room", kind=str, nargs=None if required else "?", metavar="ROOM", help=told)
 
     def speaker(self, required: bool = True) -> None:
@@ -168,7 +168,7 @@ def _looks_like_option(argument: str) -> bool:
 
 
 def open_room(location: str, **options: Any) -> Room:
-    if "://" in location and not location.startswith(("file:", "fs:")):
+    if "://" in location and not (location.startswith(("file:", "fs:")) or is_served(location)):
         import signal
 
         # Python's own handler would wait until OpenDAL's request has ended.

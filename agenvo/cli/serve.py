@@ -6,10 +6,17 @@ import os
 import re
 import secrets
 
-from ..doors.web import open_server
 from ..errors import InputError, harmless
 from .output import write
 from .parser import Parser, open_room
+
+
+def own_token() -> str:
+    """Return AGENVO_TOKEN, without the line end that a file may have given it."""
+    given = os.environ.get("AGENVO_TOKEN", "").strip()
+    if not re.fullmatch(r"[!-~]*", given):
+        raise InputError("AGENVO_TOKEN must be ASCII with no spaces; choose another")
+    return given
 
 
 def run(arguments: list[str]) -> int:
@@ -25,9 +32,11 @@ def run(arguments: list[str]) -> int:
     args = parser.parse(arguments)
     if not 0 <= args.port <= 65535 or not args.host:
         parser.error("--port needs a number from 0 to 65535, and --host an address")
-    given = os.environ.get("AGENVO_TOKEN", "")
-    if not re.fullmatch(r"[!-~]*", given):
-        raise InputError("AGENVO_TOKEN must be ASCII with no spaces; choose another")
+    given = own_token()
+    from ..doors.web import open_server
+    from ..doors.web.budget import return_freed_memory
+
+    return_freed_memory()
     token = given or secrets.token_urlsafe(24)
     room = open_room(args.room)
     with open_server(room, args.host, args.port, token) as server:

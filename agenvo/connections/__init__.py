@@ -13,6 +13,7 @@ from ..files import connections_folder, digest, read_file, replace_file, state_f
 from ..inbox.brake import MAX_TURNS
 from ..inbox.record import Record
 from ..message import load
+from ..room import is_served
 from .checkout import MARKS, Checkout, around, is_within
 
 TYPE_CHECKING = False
@@ -40,6 +41,7 @@ class Connection(Record):
 
     room = ""
     identity = ""  # of a bucket, which its variables may have decided
+    issuer = ""  # of a served room's token; see `tokens.issuer`
     speaker = ""
     cursor = ""
     from_start = False
@@ -67,6 +69,19 @@ class Connection(Record):
         """Return the path of its mark, or '' if its checkout is no longer in its directory."""
         marks = Checkout(self.directory).marks(self.client)
         return next((mark for mark in marks if os.path.basename(mark) == self.key), "")
+
+    def withheld(self) -> str:
+        """Return why a command that did not name this room must not send it AGENVO_TOKEN, or ''."""
+        if not is_served(self.room):
+            return ""
+        from ..tokens import issuer
+
+        if self.issuer and self.issuer == issuer(os.environ.get("AGENVO_TOKEN", "").strip()):
+            return ""
+        return (
+            f"{self.room} is not asked, since AGENVO_TOKEN here is unset or another server's; set "
+            "it as it is for the agent, or if the server's token has changed, connect again"
+        )
 
     def covers(self, session: Session) -> bool:
         """Whether the session is of this client, in this checkout and not in one inside it."""

@@ -73,5 +73,6 @@ def trip(inbox: Inbox, state: State) -> str:
 
 def announce(inbox: Inbox, reason: str) -> str:
     notice = f"{inbox.speaker} has stopped answering: {reason}. Its messages are kept."
-    inbox.say(Draft(ANNOUNCER, notice, fyi=True))
+    # A served room's token may be good for the agent's name alone.
+    inbox.say(Draft(inbox.speaker if inbox.room.served else ANNOUNCER, notice, fyi=True))
     return notice

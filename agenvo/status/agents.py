@@ -114,10 +114,10 @@ def survey(only: Room | None = None, thorough: bool = True) -> list[Agent]:
         _read_inbox(agent)
         rooms.setdefault(agent.identity, []).append(agent)
     for identity, members in rooms.items():
-        places = [agent.connection.room for agent in members if _may_open(agent)]
+        places = [agent.connection for agent in members if _may_open(agent)]
         try:
             if only or places:
-                _count_calls(only or setup.reach(places[0], identity), members)
+                _count_calls(only or setup.reach(places, identity), members)
         except AgenvoError as error:
             for agent in members:
                 agent.problems.append(setup.from_error(error))

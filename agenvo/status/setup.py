@@ -89,8 +89,11 @@ def _has_local_server(settings: bytes, connection: Connection) -> bool:
         return False
 
 
-def reach(location: str, expected: str) -> Room:
-    room = Room(location, hurried=True, traceless=True)
+def reach(connections: list[Connection], expected: str) -> Room:
+    """Open the room that these connections share."""
+    if all(each.withheld() for each in connections):
+        raise StoreError(connections[0].withheld())
+    room = Room(connections[0].room, hurried=True, traceless=True)
     if room.identity != expected:
         raise StoreError(
             f"it was connected to {expected}, but this shell's variables lead elsewhere; "

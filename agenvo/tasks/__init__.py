@@ -12,9 +12,9 @@ from .. import ids
 from ..errors import InputError, Refused, shown
 from ..message import Draft, check_flag, check_speakers, check_text
 from ..query import Query, check_seconds
-from ..views.board import LONGEST_LEASE, MOST_LISTED, may_drop, title_of
+from ..views.board import LONGEST_LEASE, MOST_LISTED, action_of, may_drop, title_of
 from .ledger import Ledger
-from .survey import READY, Survey, Task
+from .survey import READY, Choice, Survey, Task
 from .texts import described, named, report
 
 TYPE_CHECKING = False
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Any
 
+    from ..message import Message
     from ..room import Room
     from ..views.board import Card
     from ..when import When
@@ -83,13 +84,15 @@ class Tasks:
         wait: float = 0,
         lease: float = LEASE_SECONDS,
         stop: Callable[[], bool] | None = None,
-        suits: Callable[[str, int], bool] = lambda _id, _failures: True,
+        shun: Iterable[str] = (),
+        most_failures: int | None = None,
     ) -> Task:
-        """Take that task, or the oldest one that is ready for the speaker, and `suits` it.
+        """Take that task, or the oldest one that is ready for the speaker.
 
-        Wait up to `wait` seconds for that, or until `stop()`.
+        Wait up to `wait` seconds for that, or until `stop()`. The last two narrow the choice.
         """
         speaker, lease = check_text(speaker, "the speaker"), _check_lease(lease)
+        choice = Choice(shun, most_failures)
         deadline = time.monotonic() + check_seconds(wait, "wait")
         with Ledger(self._room) as ledger:
             wanted = None if id is None else ledger.find(id)
@@ -97,7 +100,7 @@ class Tasks:
                 # Asked first, since a time that passes during the try must still end the wait.
                 change = Survey(ledger, sure=True).next_change() if wait else 0
                 try:
-                    return self._take(ledger, speaker, wanted, lease, suits)
+                    return self._take(ledger, speaker, wanted, lease, choice)
                 except Refused:
                     finished = wanted and "state" in ledger.board.cards.get(wanted, {"state": ""})
                     if finished or not _await_change(ledger, change, deadline, stop):
@@ -109,11 +112,11 @@ class Tasks:
         speaker: str,
         wanted: str | None,
         lease: float,
-        suits: Callable[[str, int], bool],
+        choice: Choice,
     ) -> Task:
         for _ in range(_MOST_RACES):
             survey = Survey(ledger, sure=True)
-            task = wanted or _oldest(ledger, survey, speaker, suits)
+            task = wanted or _oldest(ledger, survey, speaker, choice)
             card = ledger.card(task)
             if obstacle := survey.obstacle(task):
                 raise Refused(f"task {ids.short(task)} can't be taken: {obstacle}")
@@ -208,6 +211,22 @@ class Tasks:
                     return described(ledger, task)
         raise Refused(_OUTRUN)
 
+    def outcome(self, message: Message) -> Task | None:
+        """If this message's action has counted, return what the method that said it would have."""
+        action = action_of(message) or {"do": ""}
+        verb, task = action["do"], action.get("id", message.id)
+        with Ledger(self._room) as ledger:
+            card = ledger.board.cards.get(task, {})
+            counted = {
+                "add": True,
+                "take": card.get("hold") == message.id,
+                "release": card.get("hold") != action.get("hold"),
+                "done": card.get("end") == message.file,
+                "drop": card.get("end") == message.file,
+            }
+            whole = "lease" in action
+            return described(ledger, task, whole) if card and counted.get(verb) else None
+
     def get(self, id: str) -> Task:
         """Return one task, with its text, its result, and those of its needs."""
         with Ledger(self._room) as ledger:
@@ -248,10 +267,10 @@ def _new_card(paths: Iterable[str], at: When | None) -> Card:
     return {key: value for key, value in card.items() if value}
 
 
-def _oldest(ledger: Ledger, survey: Survey, speaker: str, suits: Callable[[str, int], bool]) -> str:
+def _oldest(ledger: Ledger, survey: Survey, speaker: str, choice: Choice) -> str:
     cards = ledger.board.cards
     for task in survey.takeable(speaker):
-        if suits(task, cards[task].get("failures", 0)):
+        if choice.allows(task, cards[task]):
             return task
     if not cards and not ledger.room.exists():
         raise Refused(f"no task is ready: there is no room at {ledger.room.name} yet")

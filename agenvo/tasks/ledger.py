@@ -79,7 +79,7 @@ class Ledger:
         be `sure`, and the answer may hang on our own clock, the store is asked for the time too.
         """
         if (sign := card["sign"]) not in self._signs:
-            written = self.room.store.written_at(sign)
+            written = self.room.written_at(sign)
             self._signs[sign] = min(ids.seconds(sign), time.time()) if written is None else written
         age: float = time.time() - self._signs[sign]
         if sure and not -2 < age < card["lease"]:
@@ -88,5 +88,5 @@ class Ledger:
 
     def _behind_store(self) -> float:
         if not self._skew or time.monotonic() - self._skew[0] > 600:
-            self._skew = time.monotonic(), self.room.store.clock() - time.time()
+            self._skew = time.monotonic(), self.room.clock() - time.time()
         return self._skew[1]

@@ -6,12 +6,13 @@ import time
 
 from ..errors import shown
 from ..ids import short
-from ..message import timestamp
+from ..message import check_speakers, timestamp
+from ..query import check_count
 from ..views.board import DROPPED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
     from typing import Any
 
     from ..views.board import Card
@@ -53,6 +54,18 @@ class Task:
 
     def __repr__(self) -> str:
         return f"Task(id={self.id!r}, state={self.state!r}, title={self.title!r})"
+
+
+class Choice:
+    """Which of the ready tasks a taker will have."""
+
+    def __init__(self, shun: Iterable[str], most_failures: int | None) -> None:
+        self.shun = check_speakers(shun, "a task to shun")
+        self.most_failures = check_count(most_failures, "most_failures", 0)
+
+    def allows(self, task: str, card: Card) -> bool:
+        worn = self.most_failures is not None and card.get("failures", 0) > self.most_failures
+        return not worn and task not in self.shun
 
 
 class Survey:

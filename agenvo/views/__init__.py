@@ -13,9 +13,9 @@ from binascii import crc32
 
 from ..errors import StoreError
 from ..files import digest, own_folder, read_file, remove_file, replace_file
-from ..listener import Listener
 from ..message import compact
 from ..query import Query
+from ..reader import Reader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ def _folder() -> str:
 def fold(store: Store, warn: Callable[[str], None], kind: type[V], cache: Cache | None = None) -> V:
     """Return the view of the room as it is now. A caller that gives the cache also saves it."""
     given, cache = bool(cache), cache or Cache(store.identity(), kind)
-    listener = Listener(store, warn, Query(None, all=True))
+    listener = Reader(store, warn, Query(None, all=True))
     names = _unfolded(store, listener, cache, kind)
     view = kind(cache.state)
     listener.skipped = cache.skipped.append
@@ -131,7 +131,7 @@ def fold(store: Store, warn: Callable[[str], None], kind: type[V], cache: Cache 
     return view
 
 
-def _unfolded(store: Store, listener: Listener, cache: Cache, kind: type[View]) -> list[str]:
+def _unfolded(store: Store, listener: Reader, cache: Cache, kind: type[View]) -> list[str]:
     """Return the files that the cache lacks, after clearing it if it no longer fits the room."""
     last = cache.last[:36]  # by id, since a file system may list a name in another case
     names = store.said_since(last) if last else None

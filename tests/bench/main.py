@@ -7,6 +7,7 @@ import doors
 import inbox
 import live
 import remote
+import served
 import tasks
 from s3 import isolate
 from timing import WORK
@@ -27,6 +28,8 @@ SECTIONS = {
     "tasks": tasks.tasks,
     "finding": tasks.finding,
     "web": doors.web,
+    "served": served.served,
+    "load": served.load,
     "bucket": remote.bucket,
     "growth": commands.growth,
 }

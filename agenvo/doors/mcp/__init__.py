@@ -22,6 +22,7 @@ from .tools import Call, Tools
 
 HANDSHAKES = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 STATELESS = "2026-07-28"
+_ERRORS_WITHOUT_ID = "2025-11-25"
 _META = "io.modelcontextprotocol/"
 _SERVER = {"name": "agenvo", "version": __version__}
 _UNCONNECTED = {
@@ -49,6 +50,7 @@ class Server:
         self._waiters: list[threading.Thread] = []
         self._client = ""
         self._opened = False
+        self._revision = STATELESS
 
     def serve(self, source: BinaryIO) -> None:
         """Answer requests until the input ends."""
@@ -58,7 +60,7 @@ class Server:
             if len(line) == _LONGEST_LINE and not line.endswith(b"\n"):
                 while (line := source.readline(1 << 20)) and not line.endswith(b"\n"):
                     pass
-                self._send(_failure(None, _Refusal(-32600, "a request is at most 96 MiB")))
+                self._refuse(None, _Refusal(-32600, "a request is at most 96 MiB"), self._send)
             elif line.strip():
                 self._receive(line)
         for call in list(self._calls.values()):
@@ -82,7 +84,7 @@ class Server:
         try:
             value = load(line)
         except ValueError as error:
-            self._send(_failure(None, _Refusal(-32700, f"not valid JSON: {error}")))
+            self._refuse(None, _Refusal(-32700, f"not valid JSON: {error}"), self._send)
             return
         if isinstance(value, list) and value:
             self._queue.put(lambda: self._batch(value))
@@ -100,7 +102,7 @@ class Server:
         except (AgenvoError, OSError) as error:
             report(str(error))
             for reply in replies:
-                self._tools.take_back(reply["id"])
+                self._tools.take_back(reply.get("id"))
 
     def _handle(self, request: Any, reply: Reply, batched: bool = False) -> None:
         key = request.get("id") if isinstance(request, dict) else None
@@ -135,6 +137,13 @@ class Server:
             else:
                 answer(self._describe(method, params, bool(extra)))
         except _Refusal as refusal:
+            self._refuse(key, refusal, reply)
+
+    def _refuse(self, key: object, refusal: _Refusal, reply: Reply) -> None:
+        """No revision allows a null id, and the older ones have no error without an id."""
+        if key is None and self._revision < _ERRORS_WITHOUT_ID:
+            report(f"a request was passed over: {refusal.error['message']}")
+        else:
             reply(_failure(key, refusal))
 
     def _era(self, params: Json) -> Json:
@@ -159,7 +168,7 @@ class Server:
         fresh = {"ttlMs": 0, "cacheScope": "private"}
         if method == "initialize":
             asked = params.get("protocolVersion")
-            version = asked if asked in HANDSHAKES else HANDSHAKES[-1]
+            version = self._revision = asked if asked in HANDSHAKES else HANDSHAKES[-1]
             return {"protocolVersion": version, "serverInfo": _SERVER, **self._about()}
         if method == "server/discover":
             if not stateless:
@@ -243,4 +252,4 @@ class Server:
 
 
 def _failure(key: object, refusal: _Refusal) -> Json:
-    return {"jsonrpc": "2.0", "id": key, "error": refusal.error}
+    return {"jsonrpc": "2.0", **({} if key is None else {"id": key}), "error": refusal.error}

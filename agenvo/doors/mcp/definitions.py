@@ -18,7 +18,7 @@ def _tool(name: str, description: str, required: list[str], /, **fields: Any) ->
         "description": description,
         "inputSchema": {"type": "object", "properties": properties, "required": required},
         "annotations": {
-            "readOnlyHint": name in ("hear", "who"),
+            "readOnlyHint": name == "who",  # hear uses messages up
             "destructiveHint": False,
             "openWorldHint": False,
         },

@@ -79,16 +79,14 @@ class Worker:
                 self.inbox.speaker,
                 wait=0 if once else 1e9,
                 lease=self.lease,
-                suits=self._suits,
+                shun=[task for task, losses in self._lost.items() if losses > self.retries],
+                most_failures=self.retries,
             )
 
         try:
             return take() if once else self._patiently(take)
         except Refused:
             return None
-
-    def _suits(self, task: str, failures: int) -> bool:
-        return max(failures, self._lost[task]) <= self.retries
 
     def _note_loss(self, task: Task) -> None:
         """A command that gives its task back by itself leaves no failure in the room."""

@@ -7,7 +7,6 @@ from contextlib import closing, contextmanager
 
 from ...errors import StoreError
 from ...room import Room
-from .hub import Hub
 from .routes import Routes
 from .server import Server
 
@@ -15,8 +14,9 @@ from .server import Server
 @contextmanager
 def open_server(room: Room, host: str, port: int, token: str) -> Iterator[Server]:
     """Bind the address and watch the room. The caller runs `serve_forever`."""
-    with closing(Hub(room)) as hub:
-        routes = Routes(room, hub, token)
+    next(room.hear(None, all=True, last=1), None)  # to see that it opens
+    with closing(Routes(room, token)) as routes:
+        routes.hub.wait(0, 5)
         try:
             server = Server(host, port, routes.handle, routes.metrics)
         except (OSError, UnicodeError) as error:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import threading
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0, float("inf"))
 
@@ -27,6 +29,14 @@ class Metrics:
     def add(self, name: str, amount: int = 1) -> None:
         with self._lock:
             self._counts[name] += amount
+
+    @contextmanager
+    def stream(self) -> Iterator[None]:
+        self.add("streams")
+        try:
+            yield
+        finally:
+            self.add("streams", -1)
 
     def render(self, seen: int) -> bytes:
         lines: list[str] = []

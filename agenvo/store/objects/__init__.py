@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from ...message import MAX_BYTES, TOO_LARGE, Damaged, Draft, Message
 from .. import select, without_gaps
+from ..unsure import Unsure
 from ..uri import Uri
 from . import deleting, speaking
 from .bucket import Bucket
@@ -16,7 +17,6 @@ from .marks import FOLDER
 from .newest import find_newest
 from .rereads import Rereads
 from .threads import ahead
-from .unsure import Unsure
 
 _SMALL = 1 << 16
 _FIRST_POLL, _LAST_POLL = 0.05, 2.0

@@ -14,11 +14,11 @@ from ... import ids
 from ...errors import Outage, StoreError
 from ...message import Damaged, Draft, Message, decode
 from .. import select
+from ..unsure import Unsure
 from . import fence, staging
 from .bucket import SLOWEST_UPLOAD, Bucket, fills
 from .claims import Claims
 from .marks import DUE, EARLY, ORIGIN, PAGE, STAGED, Mark, Marks, look
-from .unsure import Unsure
 
 LIMIT_SECONDS = 60.0
 _UPLOADS = 4  # the limit has time for so many, on top

@@ -29,6 +29,7 @@ async function lines(path) {
   return text.split("\n").filter(Boolean).map((line) => JSON.parse(line));
 }
 
+export const grant = async () => (await request("token")).json();
 export const who = () => lines("who");
 
 export function hear(filters) {

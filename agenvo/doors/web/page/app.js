@@ -1,6 +1,7 @@
 // Start-up, the connection, and the keys.
 
 import * as api from "./api.js";
+import * as composer from "./composer.js";
 import { $ } from "./render.js";
 import * as roster from "./roster.js";
 import * as transcript from "./transcript.js";
@@ -47,6 +48,7 @@ async function stayConnected() {
   for (;;) {
     let refusal = null;
     try {
+      composer.allow(await api.grant());
       cursor ??= (await transcript.open("")).at(-1)?.id ?? "";
       await api.follow(cursor, opened, received);
     } catch (error) {

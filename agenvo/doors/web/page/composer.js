@@ -6,6 +6,13 @@ import { $, excerpt } from "./render.js";
 const offered = new Set([""]);
 let answering = null;
 
+// A token for one name fixes the name, and one that is read-only leaves nothing to write in.
+export function allow({ speaker, read_only }) {
+  $("speaker").readOnly = speaker !== null;
+  if (speaker !== null) $("speaker").value = speaker;
+  $("composer").hidden = read_only;
+}
+
 export function offer(speaker) {
   if (offered.has(speaker)) return;
   offered.add(speaker);

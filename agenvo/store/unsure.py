@@ -1,15 +1,15 @@
-"""A say that failed after it may have staged its message, which a later turn would publish.
+"""A say that failed, though a bucket or a server may have taken its message.
 
-Its speaker can't see that message yet, and may well repeat it. So its name is kept on this
-machine, as an empty file, and the speaker's next say settles it first.
+Its speaker may well repeat it. So a name for it is kept on this machine, as an empty file, by
+which the speaker's next say settles it.
 """
 
 from __future__ import annotations
 
 import os
 
-from ...files import digest, remove_file, state_folder
-from ...message import is_name
+from ..files import digest, remove_file, state_folder
+from ..message import is_name
 
 
 class Unsure:

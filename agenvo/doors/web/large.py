@@ -1,0 +1,42 @@
+"""One copy in memory of each large message, however many listeners are sending it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from ...message import Damaged, Message
+from ...reader import open_files
+
+if TYPE_CHECKING:
+    from ...store import Store
+
+_LARGE = 1 << 18
+_LOCKS = 64
+
+
+class LargeMessages:
+    def __init__(self) -> None:
+        self._in_use: WeakValueDictionary[str, Message] = WeakValueDictionary()
+        self._locks = [threading.Lock() for _ in range(_LOCKS)]
+
+    def open_files(
+        self, tick: Callable[[], None], store: Store, names: list[str]
+    ) -> Iterator[tuple[str, Message | Damaged | None]]:
+        """`reader.open_files`, with a `tick` before each file."""
+        opened = None
+        for place, name in enumerate(names):
+            tick()
+            # Whoever comes second waits, since only reading a file tells that it is large.
+            with self._locks[hash(name) % _LOCKS]:
+                found: Message | Damaged | None = self._in_use.get(name)
+                if found:
+                    opened = None
+                else:
+                    opened = opened or open_files(store, names[place:])
+                    found = next(opened, (name, None))[1]
+                    if isinstance(found, Message) and len(found.line) > _LARGE:
+                        self._in_use[name] = found
+            yield name, found

@@ -1,0 +1,98 @@
+"""The routes that store something: messages, and the actions on tasks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+from ...deadline import unless_hung
+from ...message import Draft, Message, check_speakers, compact
+from ...room import Room
+from ...tasks.survey import Task
+from .metrics import Metrics
+from .repeats import Repeats, seed_of
+from .requests import JSON, Request
+
+T = TypeVar("T")
+# Each action's required fields, and its optional ones. They are the library's arguments.
+TASK_FIELDS = {
+    "add": (("text",), ("needs", "paths", "to", "at", "take", "lease")),
+    "take": ((), ("id", "wait", "lease", "shun", "most_failures")),
+    "renew": (("id",), ("lease", "hold")),
+    "done": (("id",), ("result", "hold")),
+    "release": (("id",), ("reason", "hold", "failed", "calling")),
+    "drop": (("id",), ("reason",)),
+}
+_OPTIONAL = ("to", "reply_to", "fyi")
+
+
+class Speech:
+    def __init__(self, room: Room, metrics: Metrics) -> None:
+        self._room, self._metrics, self._repeats = room, metrics, Repeats(room)
+
+    def say(self, request: Request) -> None:
+        message = self._said(request, request.speech(("body",), _OPTIONAL))
+        request.exchange.respond(201, JSON, [message.line, b"\n"])
+
+    def say_for_client(self, request: Request) -> None:
+        """Our own client has the body, and needs the file's name."""
+        given = request.speech(("body",), (*_OPTIONAL, "also_answers", "unless_said_after"))
+        given["also_answers"] = check_speakers(given.get("also_answers", ()), "also_answers")
+        message = self._said(request, given)
+        stored = {**message.fields, "body": "", "file": message.file}
+        request.exchange.respond(201, JSON, compact(stored))
+
+    def _said(self, request: Request, given: dict[str, Any]) -> Message:
+        def say(room: Room) -> Message:
+            fields = {**given, "reply_to": room.resolve(given.get("reply_to"), "reply-to")}
+            after = fields.pop("unless_said_after", None)
+            message = room.publish(Draft(**fields), after)
+            self._metrics.add("said")
+            return message
+
+        def outcome(message: Message) -> Message | None:
+            same = (message.speaker, message.body) == (given["speaker"], given["body"])
+            return message if same else None
+
+        return self._once(request, "say", given, say, outcome)
+
+    def task(self, action: str, request: Request) -> None:
+        given = request.speech(*TASK_FIELDS[action])
+        expires = {"stop": partial(_ended, request)} if action == "take" else {}
+
+        def act(room: Room) -> Task:
+            task: Task = getattr(room.tasks, action)(**given, **expires)
+            return task
+
+        def outcome(message: Message) -> Task | None:
+            return (
+                self._room.tasks.outcome(message) if message.speaker == given["speaker"] else None
+            )
+
+        task = self._once(request, action, given, act, outcome)
+        request.exchange.respond(
+            201 if action == "add" else 200, JSON, compact(task.fields) + b"\n"
+        )
+
+    def _once(
+        self,
+        request: Request,
+        action: str,
+        given: dict[str, Any],
+        act: Callable[[Room], T],
+        outcome: Callable[[Message], T | None],
+    ) -> T:
+        work = partial(act, self._room)
+        if key := request.key():
+            first = "x-agenvo-first-try" in request.exchange.headers
+            seed = seed_of(key, action, {k: each for k, each in given.items() if k != "wait"})
+            work = partial(self._repeats.once, seed, first, act, outcome)
+        if given.get("wait"):
+            return work()
+        return unless_hung(self._room.name, request.exchange.size, work)
+
+
+def _ended(request: Request) -> bool:
+    request.grant.check_time()
+    return request.exchange.gone()

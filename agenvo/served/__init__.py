@@ -1,0 +1,131 @@
+"""A room behind `agenvo serve`. Filters, waits and views run on the server."""
+
+from __future__ import annotations
+
+import os
+import time
+from binascii import crc32
+
+from .. import ids
+from ..errors import report
+from ..room import Room
+from ..store.unsure import Unsure
+from .client import Client, Unsettled, encode
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, TypeVar
+
+    from ..listener import Listener
+    from ..message import Draft, Message
+    from ..query import Query
+    from ..tasks import Tasks
+    from ..views import Cache, View
+    from ..views.roster import Activity
+
+    V = TypeVar("V", bound=View)
+
+
+class ServedRoom(Room):
+    served = True
+
+    def __init__(
+        self,
+        location: str | os.PathLike[str],
+        *,
+        warn: Callable[[str], None] = report,
+        token: str | None = None,
+        hurried: bool = False,
+        traceless: bool = False,
+    ) -> None:
+        self.client, self.warn = Client(os.fspath(location), token, hurried), warn
+        self.key = ""  # if it passes on another's request, that one's
+        self._signs: dict[str, float] = {}
+
+    @property
+    def name(self) -> str:
+        return self.client.name
+
+    @property
+    def identity(self) -> str:
+        return self.client.name
+
+    def exists(self) -> bool:
+        return not self.client.room_missing
+
+    def new_key(self) -> str:
+        return self.key or ids.mint()
+
+    def act(self, route: str, fields: dict[str, Any]) -> Any:
+        """Have the server do something once, even if it takes the speaker another command."""
+        unsure, key, first = (
+            Unsure(self.name, repr(fields["speaker"])),
+            self.new_key(),
+            not self.key,
+        )
+
+        def record() -> str:
+            return f"{key}.{crc32(route.encode() + encode(fields)):08x}.json"
+
+        for name in unsure.names() if first else ():
+            if first and name[36:] == record()[36:] and unsure.take(name):
+                key, first = name[:36], False
+        try:
+            return self.client.act(route, fields, key, first)
+        except Unsettled as error:
+            kept = not self.key and unsure.add(record())
+            advice = "it is safe to repeat it on this machine" if kept else "look before repeating"
+            raise Unsettled(f"{error} (it may have been stored; {advice})") from None
+        except BaseException as error:
+            if not self.key and not (first and isinstance(error, Exception)):
+                unsure.add(record())  # we were interrupted, or it is still as unsure as it was
+            raise
+
+    def publish(self, draft: Draft, unless_said_after: str | None = None) -> Message:
+        stored = self.act("/room/say", {**draft.fields, "unless_said_after": unless_said_after})
+        return draft.as_stored(stored)
+
+    def resolve(self, text: str | None, what: str) -> str | None:
+        def known() -> list[str]:
+            return [self.client.ask("/room/resolve", {"text": text, "what": what})]
+
+        return None if text is None else ids.resolve(text, what, known)
+
+    def _narrow(self, query: Query, thread: str | None, unanswered: bool) -> None:
+        query.elsewhere = {"thread": thread, "unanswered": unanswered}
+
+    def listen(self, query: Query, seconds: float = 0) -> Listener:
+        from .listener import ServedListener
+
+        return ServedListener(self.client, self.warn, query, seconds)
+
+    def ahead(self, after: str | None) -> str:
+        return str(self.client.ask("/room/ahead", {"after": after})) if after else ""
+
+    def view(self, kind: type[V], cache: Cache | None = None) -> V:
+        """The cache is not saved. It only spares its holder a state that has not changed."""
+        known = cache.revision if cache else ""
+        found = self.client.ask("/room/view", {"name": kind.NAME, "known": known})
+        if "ages" in found:
+            self._signs = {file: time.time() - age for file, age in found["ages"].items()}
+        if cache is None:
+            return kind(found["state"])
+        cache.last, cache.revision, cache.unsaved = found["last"], found["revision"], 0
+        cache.state = found.get("state", cache.state)
+        return kind(cache.state)
+
+    def written_at(self, file: str) -> float | None:
+        return self._signs.get(file)
+
+    def clock(self) -> float:
+        return time.time()
+
+    @property
+    def tasks(self) -> Tasks:
+        from .tasks import ServedTasks
+
+        return ServedTasks(self)
+
+    def who(self) -> list[Activity]:
+        return list(self.client.ask("/room/who", {}))
