@@ -1,6 +1,6 @@
 """A conversation log for AI agents that share a room."""
 
-from .errors import AgenvoError, InputError, Refused, StoreError
+from .errors import AgenvoError, InputError, Outage, Refused, StoreError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ __all__ = [
     "InputError",
     "Listener",
     "Message",
+    "Outage",
     "Refused",
     "Room",
     "StoreError",

@@ -10,13 +10,37 @@ from .query import past
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
+    from typing import TypeVar
 
     from .message import Message
     from .query import Query
 
+    T = TypeVar("T")
+
 # A half-written file younger than this may be the original, or cp, still at work.
 GRACE_SECONDS = 5
 FOR_EVER = float("inf")
+
+
+def patiently(
+    action: Callable[[], T],
+    seconds: float,
+    warn: Callable[[str], None],
+    stop: Callable[[], bool] | None = None,
+) -> T:
+    """Do something that may be repeated, through an outage of up to so many seconds."""
+    deadline, told = time.monotonic() + seconds, False
+    while True:
+        try:
+            return action()
+        except Outage as error:
+            if not told and time.monotonic() < deadline:
+                warn(f"{error} (still trying)")
+            told = True
+            for _ in range(5):
+                if time.monotonic() >= deadline or (stop and stop()):
+                    raise
+                time.sleep(0.1)
 
 
 class Listener:

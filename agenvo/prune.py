@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from . import ids, views
-from .errors import InputError, StoreError
+from .errors import AgenvoError, InputError, StoreError
 from .inbox import Inbox
 from .inbox.brake import ANNOUNCER
-from .inbox.registry import Registry
+from .inbox.cursor import Cursor
+from .inbox.registry import Registry, enrolled
 from .inbox.state import CALL, State
 from .message import Draft, timestamp
 from .query import past
-from .room import Room
+from .room import Room, is_served
 from .tasks.ledger import Ledger
 from .views.board import DONE, Board, action_of
 
@@ -176,7 +178,7 @@ def _said_before(room: Room, names: list[str], cutoff: float) -> list[str]:
 
 
 def _inboxes(room: Room, names: list[str]) -> list[Owed]:
-    """Return the room's inboxes on this machine, also those that have yet to follow a move."""
+    """Return the room's inboxes on this machine, also through a server or from before a move."""
     registry, present = Registry(room.identity), {name[:36] for name in names}
     found = [(name, state) for name in registry.names() if (state := registry.state_of(name))]
     inode = os.stat(room.name).st_ino if os.path.isdir(room.name) else -1
@@ -184,7 +186,15 @@ def _inboxes(room: Room, names: list[str]) -> list[Owed]:
         moved = state.position in present if state.position else state.room_inode == inode
         if moved and not registry.path_of(name):
             found.append((name, state))
+    found += [each for each in _served_inboxes() if each[1].position in present] if names else []
     return [Owed(name, state.position, _calls(state)) for name, state in found if not state.new]
+
+
+def _served_inboxes() -> Iterator[tuple[str, State]]:
+    for address, name, path in enrolled(None):
+        with suppress(AgenvoError):  # it may be of any other room
+            if is_served(address):
+                yield name, Cursor(address, name, path).look()
 
 
 def _calls(state: State) -> list[str]:

@@ -34,6 +34,7 @@ class Query:
         last: int | None = None,
         senders: Iterable[str] = (),
         grep: str | None = None,
+        search: str | None = None,
         for_me: bool = False,
         all: bool = False,
         since: When | None = None,
@@ -66,6 +67,7 @@ class Query:
         self.last = check_count(last, "last", 0)
         self._senders = frozenset(check_speakers(senders, "a speaker to hear from"))
         self._grep = "" if grep is None else check_text(grep, "the text to look for").casefold()
+        self._search = "" if search is None else check_text(search, "the search").casefold()
         self._for_me = check_flag(for_me, "for-me")
         self.all = check_flag(all, "all")
         self._bounds = {"before": before, "id": id}
@@ -80,6 +82,7 @@ class Query:
             "senders": sorted(self._senders),
             "to": sorted(self.to),
             "grep": self._grep or None,
+            "search": self._search or None,
             "since": self._since + "Z" if self._since else None,
             "for_me": self._for_me,
             "all": self.all,
@@ -89,7 +92,7 @@ class Query:
     def picks(self) -> bool:
         """Whether it leaves out some of what others said."""
         simple = self._senders or self._grep or self._for_me or self.to or self._since
-        return bool(simple or self.selections or self.elsewhere)
+        return bool(simple or self._search or self.selections or self.elsewhere)
 
     def wanted(self, names: list[str]) -> list[str]:
         """Return the files that may pass, and the last, which takes a position to the end."""
@@ -108,7 +111,12 @@ class Query:
             and (not self._grep or self._grep in message.body.casefold())
             and (not self.to or not self.to.isdisjoint(message.to))
             and (not self._since or message.created_at >= self._since)
+            and (not self._search or self._mentioned_in(message))
         )
+
+    def _mentioned_in(self, message: Message) -> bool:
+        parts = message.speaker, *message.to, message.body
+        return any(self._search in part.casefold() for part in parts)
 
 
 def check_seconds(value: float, what: str) -> float:

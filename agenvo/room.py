@@ -59,7 +59,7 @@ class Room:
         traceless: bool = False,
     ) -> None:
         self.store = open_store(os.fspath(location), hurried, traceless)
-        self._warn = warn
+        self.warn = warn
 
     @property
     def name(self) -> str:
@@ -70,6 +70,18 @@ class Room:
     def identity(self) -> str:
         """The same text for every spelling of this room, free of secrets."""
         return self.store.identity()
+
+    @property
+    def access(self) -> tuple[str, str]:
+        """The same for two that hear alike. It may hold a secret."""
+        return self.name if os.path.isabs(self.name) else self.identity, ""
+
+    def check_speaker(self, speaker: str) -> None:
+        """Raise InputError if it is known beforehand that we can't speak under this name."""
+
+    def is_away(self) -> bool:
+        """Whether it is a directory that is not there now, and that a say would make."""
+        return os.path.isabs(self.name) and not self.exists()
 
     def exists(self) -> bool:
         """Whether the room was there at the latest look."""
@@ -215,13 +227,13 @@ class Room:
         """`listener`, for filters that are checked already."""
         from .reader import Reader
 
-        return Reader(self.store, self._warn, query, seconds)
+        return Reader(self.store, self.warn, query, seconds)
 
     def ahead(self, after: str | None) -> str:
         """If a cursor is ahead of the room and of the clock, return a line that says so."""
         from .reader import Reader
 
-        return Reader(self.store, self._warn, self.query(None, after=after, all=True)).ahead()
+        return Reader(self.store, self.warn, self.query(None, after=after, all=True)).ahead()
 
     def fetch(self, names: list[str]) -> Iterator[Message]:
         """Yield the messages in these files, except those that have gone or are damaged."""
@@ -231,7 +243,7 @@ class Room:
         """Return a view that is up to date; see `views.fold`."""
         from .views import fold
 
-        return fold(self.store, self._warn, kind, cache)
+        return fold(self.store, self.warn, kind, cache)
 
     def written_at(self, file: str) -> float | None:
         """When a held task's sign of life was written, by `clock`."""

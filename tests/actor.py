@@ -9,6 +9,7 @@ skew               seconds added to the clock
 fault, step        before that system call or request: kill, pause, or a full disk from then on
 uid, groups, umask who to be
 dies_claiming      killed once a message has its place in the order, and before it is published
+dies_answering     killed just after a message is published
 poll_only          no change notification
 no_handles         no directory handles, as on Windows
 slow               seconds, and the calls that take so long
@@ -64,6 +65,10 @@ if "slow" in given:
     disks.slow(*given["slow"])
 if given.get("dies_claiming"):
     folder.Folder.sync_file = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+if given.get("dies_answering"):
+    importlib.import_module("agenvo.store.local").LocalStore._sync = lambda *_: os.kill(
+        os.getpid(), signal.SIGKILL
+    )
 if "lease" in given:
     order.LEASE_SECONDS = given["lease"]
 if "hung" in given:

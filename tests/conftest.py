@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from s3 import Minio, Relay, isolate
 from sessions import Session, Started, repository
 from support import missing, package, program
-from web import SECRET, serving
+from web import SECRET, open_browser, serving
 
 settings.register_profile(
     "seeded",
@@ -82,6 +82,38 @@ def in_store(request):
 def anywhere(request):
     """The location of a new room of each kind."""
     return _new_room(request)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with open_browser(os.environ.get("AGENVO_BROWSER", "chromium")) as running:
+        yield running
+
+
+@pytest.fixture
+def tab(browser):
+    """Return a maker of tabs. Those with no options of their own share a profile."""
+    # Firefox can't be told to emulate these.
+    plain = dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null")
+    contexts, problems = [browser.new_context(**plain)], []
+
+    def make(**options):
+        contexts.extend([browser.new_context(**options)] if options else [])
+        opened = contexts[-1 if options else 0].new_page()
+        opened.on("pageerror", lambda error: problems.append(error))
+        opened.on("console", lambda note: "Policy" in note.text and problems.append(note.text))
+        opened.on("request", lambda sent: "//127.0.0.1:" in sent.url or problems.append(sent.url))
+        return opened
+
+    yield make
+    for context in contexts:
+        context.close()
+    assert not problems
+
+
+@pytest.fixture
+def page(tab):
+    return tab()
 
 
 @pytest.fixture(scope="session")

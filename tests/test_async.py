@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import socket
 import subprocess
 import sys
 import threading
@@ -11,7 +12,8 @@ import pytest
 from support import ROOT, bodies, eventually, id_at, place
 from web import SECRET, Served
 
-from agenvo import AsyncRoom, InputError, Room, StoreError, aio
+from agenvo import AsyncRoom, InputError, Room, StoreError, tokens
+from agenvo.aio import bell as bells
 
 
 async def gathered(hearing):
@@ -20,7 +22,7 @@ async def gathered(hearing):
 
 async def until_waiting(room, count=1):
     def waiters():
-        bell = aio._bells.get(room.sync.identity)
+        bell = bells._bells.get(room.sync.access)
         return bell and bell.hub.version and sum(map(len, list(bell._waiters.values()))) >= count
 
     await asyncio.to_thread(eventually, waiters)
@@ -95,13 +97,13 @@ def test_cancelling_at_any_moment_loses_nothing(request, room, kind):
 
 
 def test_cancelled_wait_ends_at_once_and_the_watch_soon_after(room, monkeypatch):
-    monkeypatch.setattr(aio, "_LINGER_SECONDS", 0.2)
+    monkeypatch.setattr(bells, "_LINGER_SECONDS", 0.2)
 
     async def main(opened):
         waiter = asyncio.ensure_future(gathered(opened.hear("b", wait=60)))
         await until_waiting(opened)
         await asyncio.sleep(0.4)
-        assert opened.sync.identity in aio._bells
+        assert opened.sync.access in bells._bells
         waiter.cancel()
         await asyncio.sleep(0)
         assert waiter.cancelled()
@@ -109,7 +111,7 @@ def test_cancelled_wait_ends_at_once_and_the_watch_soon_after(room, monkeypatch)
     opened = AsyncRoom(room)
     for _ in range(2):  # each in a loop of its own
         asyncio.run(main(opened))
-        eventually(lambda: opened.sync.identity not in aio._bells)
+        eventually(lambda: opened.sync.access not in bells._bells)
 
 
 def test_waiter_is_told_of_damage_and_follows_a_room_that_is_made_anew(room):
@@ -150,3 +152,30 @@ def test_waiter_rides_out_a_restart_and_ends_when_its_token_is_revoked(room):
 def test_importing_agenvo_loads_no_asyncio():
     code = "import sys, agenvo; agenvo.Room('x'); assert 'asyncio' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
+
+
+def test_server_that_hangs_holds_up_no_other_room_and_not_the_end(room):
+    async def main(address):
+        hung = AsyncRoom(address, token=SECRET)
+        steps = [asyncio.ensure_future(hung.hear("b").__anext__()) for _ in range(40)]
+        await asyncio.sleep(0.2)
+        await asyncio.wait_for(AsyncRoom(room).say("a", "elsewhere"), 5)
+        assert all(step.cancel() for step in steps)
+
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        asyncio.run(main(f"http://127.0.0.1:{deaf.getsockname()[1]}"))
+
+
+def test_token_that_expires_does_not_hear_on_through_anothers_watcher(address):
+    async def main():
+        lasting = AsyncRoom(address)
+        other = asyncio.ensure_future(lasting.hear("a", follow=True).__anext__())
+        await until_waiting(lasting)
+        token = tokens.derive(SECRET, tokens.Grant("b", int(time.time()) + 2))
+        with pytest.raises(StoreError, match="expired"):
+            await asyncio.wait_for(
+                gathered(AsyncRoom(address, token=token).hear("b", follow=True)), 9
+            )
+        assert other.cancel()
+
+    asyncio.run(main())

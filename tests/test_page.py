@@ -1,48 +1,23 @@
-"""The page, in real Chromium."""
+"""The page in a real browser: connecting, tokens, and speaking."""
 
 import re
+import shutil
 import sys
 
 import pytest
 from playwright.sync_api import expect
-from support import Running, agenvo, everything, fill, place
-from web import Served, chromium
+from support import Running, actor, agenvo, bodies, everything, place
+from web import SECRET, Served, visit
 
-from agenvo import Room
-
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def page(browser):
-    with browser.new_context() as context:
-        opened, problems = context.new_page(), []
-        opened.on("pageerror", lambda error: problems.append(error))
-        opened.on("console", lambda note: "Policy" in note.text and problems.append(note.text))
-        opened.on("request", lambda sent: "//127.0.0.1:" in sent.url or problems.append(sent.url))
-        yield opened
-        assert not problems
-
-
-def visit(page, served):
-    page.goto(served.link)
-    expect(page.locator("#status")).to_have_text("Live")
-    return page.locator(".body")
+from agenvo import Room, tokens
 
 
 def test_say_appears_live_and_a_reply_by_keyboard_reaches_hear(page, in_store):
     with Served(in_store) as served:
-        shown = visit(page, served)
+        shown = visit(page, served, "person")
         assert served.token not in page.url
         asked = agenvo("say", in_store, "--as", "author", "-q", "Ship it?").out.strip()
         expect(shown).to_have_text(["Ship it?"])
-        page.fill("#speaker", "person")
         page.focus("#scroller")
         for key in ("k", "r", "y", "Shift+Enter", "j", "Enter"):
             page.keyboard.press(key)
@@ -50,85 +25,171 @@ def test_say_appears_live_and_a_reply_by_keyboard_reaches_hear(page, in_store):
         assert (reply.body, reply.speaker, reply.to) == ("y\nj", "person", ("author",))
         assert reply.reply_to == asked
         expect(page.locator("#body")).to_have_value("")
-        expect(page.locator("#roster .name")).to_have_text(["person", "author"])
+        expect(page.locator("#roster .name")).to_have_text(["author", "person"])
         page.click(".quote")
         expect(page.locator("article").first).to_be_focused()
+        Room(in_store).tasks.add("author", "A job")
+        expect(page.locator("#tasks-count")).to_have_text("1")
 
 
 def test_restart_loses_and_doubles_nothing_and_keeps_the_draft(page, room):
     place(room, "before")
     with Served(room, token="same") as served:
-        shown = visit(page, served)
+        shown = visit(page, served, "person")
         place(room, "live")
         expect(shown).to_have_count(2)
     expect(page.locator("#status")).to_have_text("Reconnecting")
     place(room, "while down")
-    page.fill("#speaker", "person")
     page.fill("#body", "draft")
     page.click("#send")
-    expect(page.locator("#unsent")).to_contain_text("draft is kept")
+    expect(page.locator("#unsent")).to_contain_text("Not sent")
     with Served(room, served.port, token="same"):
         expect(shown).to_have_text(["before", "live", "while down"])
         page.click("#send")
         expect(shown).to_have_text(["before", "live", "while down", "draft"])
-        expect(page.locator("#roster small").last).to_contain_text("3 said")
+        expect(page.locator("#roster li").first).to_contain_text("3 said")
+
+
+@pytest.mark.parametrize("form", ["#composer", "#adder"])
+def test_draft_that_was_stored_unacknowledged_is_stored_once(page, room, form):
+    Room(room).say("a", "first")
+    with Served(room, token="same", command=actor(dies_answering=True)) as served:
+        visit(page, served, "person")
+        page.click("nav [data-view=tasks]" if form == "#adder" else "#body")
+        page.fill(f"{form} textarea", "once")
+        page.keyboard.press("Enter")
+        expect(page.locator(f"{form} [role=alert]")).to_contain_text("may not have been sent")
+    with Served(room, served.port, token="same"):
+        page.reload()
+        for copies in (1, 2):  # the second is meant
+            expect(page.locator(f"{form} textarea")).to_have_value("once")
+            page.click(f"{form} [type=submit]")
+            expect(page.locator(f"{form} textarea")).to_have_value("")
+            assert everything(room) == ["first", *["once"] * copies]
+            page.fill(f"{form} textarea", "once")
+
+
+def test_whole_draft_outlives_a_reload_the_tab_and_the_token(tab, room):
+    asked = Room(room).say("author", "Ship it?")
+    with Served(room) as served:
+        visit(page := tab(), served, "person")
+        page.locator("article").hover()
+        page.click(".reply")
+        page.check("#fyi")
+        page.fill("#body", "Noted.")
+        page.reload()
+        expect(page.locator("#replying")).to_contain_text("Ship it?")
+        page.close()
     with Served(room, served.port) as again:
+        visit(one := tab(), again)
+        (other := tab()).goto(f"{again.address}/#message={asked.id}")  # with no token
+        expect(other.locator("#body")).to_have_value("Noted.")
+        other.click("#send")
+        expect(one.locator("#body")).to_have_value("")
+    (reply,) = Room(room).hear("author")
+    assert (reply.speaker, reply.to, reply.reply_to, reply.fyi) == (
+        "person",
+        ("author",),
+        asked.id,
+        True,
+    )
+
+
+@pytest.mark.parametrize("change", ["another", "anew", "anew, unwatched", "emptied"])
+def test_another_room_is_shown_alone(page, room, tmp_path, change):
+    Room(room).say("old", "of the old room")
+    with Served(room, token="same") as served:
+        shown = visit(page, served, "person")
+        page.focus("#scroller")
+        page.keyboard.press("r")
+        page.fill("#body", "draft")
+        if change in ("anew", "emptied"):
+            shutil.rmtree(room)
+            if change == "emptied":
+                expect(shown).to_have_count(0)
+            Room(room).say("new", "of the new room")
+            expect(shown).to_have_text(["of the new room"])
+    if change in ("another", "anew, unwatched"):
+        shutil.rmtree(room)
+        Room(room := tmp_path / "other" if change == "another" else room).say(
+            "new", "of the new room"
+        )
+    with Served(room, served.port, token="same"):
+        expect(shown).to_have_text(["of the new room"])
+        expect(page.locator("#roster .name")).to_have_text(["new"])
+        expect(page.locator("#replying")).to_be_hidden()
+        expect(page.locator("#body")).to_have_value("" if change == "another" else "draft")
+        page.fill("#body", "hello")
+        page.click("#send")
+        assert next(Room(room).hear("new", wait=20)).reply_to is None
+
+
+def test_anyone_can_be_addressed_and_names_are_tidied(page, room):
+    Room(room).say("a, b", "hello")
+    with Served(room) as served:
+        visit(page, served, " ")
+        page.fill("#body", "job")
+        page.click("#send")
+        expect(page.locator("#unsent")).to_have_text("Give your name first.")
+        page.fill("#speaker", "\u200bDana ")
+        page.click("#roster button")
+        page.focus("#addressee")
+        page.keyboard.type("silent , @other")
+        expect(page.locator("#to .unknown")).to_have_count(1)
+        page.click("#send")
+        (said,) = Room(room).hear("a, b", wait=20)
+    assert (said.speaker, said.to) == ("Dana", ("a, b", "silent", "other"))
+
+
+def test_stale_token_hides_the_room_and_a_wrong_one_is_named(page, room):
+    Room(room).tasks.add("secretive", "private")
+    with Served(room) as served:
+        shown = visit(page, served, "person")
+        page.fill("#body", "private draft")
+        page.fill("#search", "private")
+        expect(page.locator(".hit, #board li, #roster li")).to_have_count(3)
+    with Served(room, served.port) as again:
+        expect(page.locator("#refusal")).to_contain_text("no longer opens it")
+        assert not re.search("private|secretive", page.content()) and page.title() == "agenvo"
+        expect(page.locator("#body")).to_have_value("")
+        page.fill("#token", "wrong")
+        page.keyboard.press("Enter")
+        expect(page.locator("#refusal")).to_have_text("That did not open it: the token is wrong.")
+        expect(page.locator("#token")).to_have_value("wrong")
         page.fill("#token", again.link)
         page.keyboard.press("Enter")
-        place(room, "new token")
-        expect(shown).to_have_text(everything(room))
+        expect(shown).to_have_text(["private"])
+        expect(page.locator("#body")).to_have_value("private draft")
 
 
-def test_html_stays_text(page, room):
-    evil = '<img src=x onerror="window.pwned=1"><script>window.pwned=1</script>'
-    first = Room(room).say(evil, f"{evil} `{evil}`\n```{evil}\n{evil}\n```", to=[evil])
-    place(room, "odd fields", to={"a": 1}, reply_to=[7], created_at=evil, fyi="x")
+def test_token_for_one_name_fixes_it(page, room):
+    with Served(room, token=SECRET) as served:
+        page.goto(f"{served.address}/#token={tokens.derive(SECRET, tokens.Grant('guest'))}")
+        expect(page.locator("#speaker")).to_have_value("guest")
+        expect(page.locator("#speaker")).not_to_be_editable()
+        page.fill("#body", "hello")
+        page.keyboard.press("Enter")
+        assert bodies(Room(room).hear("x", wait=20, senders="guest")) == ["hello"]
+        page.goto(f"{served.address}/#token={tokens.derive(SECRET, tokens.Grant('v', None, True))}")
+        expect(page.locator("#composer")).to_be_hidden()
+        expect(page.locator(".body")).to_be_visible()
+
+
+def test_on_a_phone(tab, room):
+    place(room, "word\n" * 300 + "|" + "a" * 99 + "|", speaker="n" * 64)
+    page = tab(viewport={"width": 390, "height": 700}, is_mobile=True, has_touch=True)
     with Served(room) as served:
-        shown = visit(page, served)
-        Room(room).say("__proto__", evil, reply_to=first.id)
-        expect(shown).to_have_count(3)
-        expect(shown.last).to_have_text(evil)
-        expect(page.locator("#roster .name").last).to_have_text(evil)
-        page.fill("#search", "<img src=x")
-        expect(page.locator("mark")).to_have_count(4)
-        assert page.locator("main img, aside img, body script").count() == 0
-        assert page.evaluate("window.pwned") is None
-
-
-def test_opens_on_the_latest_loads_older_and_searches_everything(page, room):
-    fill(room, 150)
-    with Served(room) as served:
-        shown = visit(page, served)
-        expect(shown).to_have_count(60)
-        expect(shown.last).to_be_in_viewport()
-        for count in (120, 150):
-            page.click("#older")
-            expect(shown).to_have_count(count)
-        expect(shown).to_have_text(everything(room))
-        expect(page.locator("#older")).to_be_hidden()
-        page.focus("#scroller")
-        page.keyboard.press("/")
-        page.keyboard.type("OLD 7")
-        expect(shown).to_have_count(11)
-        place(room, "no match")
-        place(room, "old 7 again")
-        expect(shown).to_have_count(12)
-
-
-def test_code_diffs_and_folding_fit_a_narrow_screen(page, room):
-    place(
-        room, "See:\n```py\nx = " + "1" * 200 + "\n```\n--- a/x\n+++ b/x\n@@ -1 +1 @@\n-a\n+b\nOK?"
-    )
-    place(room, "word\n" * 300 + "the end", speaker="n" * 64)
-    page.set_viewport_size({"width": 360, "height": 640})
-    with Served(room) as served:
-        shown = visit(page, served)
-        expect(page.locator("pre")).to_have_count(2)
-        expect(page.locator(".removed, .added")).to_have_text(["-a", "+b"])
-        expect(shown.last).not_to_contain_text("the end")
-        page.click(".fold")
-        expect(shown.last).to_contain_text("the end")
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        visit(page, served, "person")
+        assert page.locator("#search").bounding_box()["width"] >= 120
+        assert page.locator("#addressee").bounding_box()["width"] >= 200
+        for view in ("tasks", "people"):
+            page.tap(f"nav [data-view={view}]")
+            assert page.evaluate("document.documentElement.scrollWidth") == 390
+        page.tap("#roster button")
+        page.keyboard.type("one\ntwo")
+        page.tap("#send")
+        assert bodies(Room(room).hear("n" * 64, wait=20, for_me=True)) == ["one\ntwo"]
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
 def test_another_site_can_neither_read_nor_post(page, room, tmp_path):

@@ -9,7 +9,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
-from proxies import Cutter, answering, certificate, forwarding, listening, splice, tls_with_prefix
+from proxies import (
+    Cutter,
+    Last,
+    answering,
+    certificate,
+    forwarding,
+    listening,
+    splice,
+    tls_with_prefix,
+)
 from support import (
     Running,
     actor,
@@ -29,6 +38,8 @@ from web import SECRET, Served, serving
 
 from agenvo import Refused, Room, StoreError, ids
 from agenvo.doors.web import exchange
+from agenvo.inbox import Inbox
+from agenvo.message import Draft
 from agenvo.served import client
 from agenvo.served import listener as served_listener
 
@@ -158,6 +169,58 @@ def test_waits_ride_out_an_outage(room, monkeypatch):
         assert ["still trying" in line for line in hear.errors + take.errors] == [True, True]
 
 
+def test_runners_wait_for_a_server_that_starts_late(room, monkeypatch):
+    monkeypatch.setenv("AGENVO_TOKEN", SECRET)
+    with Served(room, token=SECRET) as server:
+        Room(room).say("a", "call", to="r")
+    task = Room(room).tasks.add("a", "job", to="w")
+    runner = Running("run", server.address, "--as=r", "--from-start", "--", "echo", "answer")
+    with runner, Running("run", server.address, "--as=w", "--tasks", "--", "echo", "ok") as worker:
+        eventually(lambda: runner.errors and worker.errors)
+        with Served(room, server.port, SECRET):
+            eventually(
+                lambda: "answer" in everything(room) and Room(room).tasks.get(task.id).result
+            )
+
+
+def test_reply_that_a_proxy_finds_too_large_is_set_aside(address, room, tmp_path):
+    def handle(front):
+        def up(data):
+            if b"xxxxxxxx" in data:
+                front.sendall(b"HTTP/1.1 413 X\r\nContent-Length: 0\r\n\r\n")
+                return Last()
+            return data
+
+        splice(front, port_of(address), up)
+
+    Room(room).say("a", "call", to="r")
+    with listening(handle) as port:
+        done = agenvo("run", f"http://127.0.0.1:{port}", "--as=r", "--once", "--", "echo", "x" * 99)
+    assert done.returncode == 0 and "could not be said" in everything(room)[-1]
+    assert [path.read_text() for path in tmp_path.rglob("*.unsaid")] == ["x" * 99]
+
+
+def test_agent_does_not_make_a_served_room_anew(address, room):
+    Room(room).say("a", "first")
+    (inbox := Inbox(Room(address), "b")).open()
+    room.rename(room.with_name("away"))
+    with pytest.raises(StoreError, match="has gone"):
+        inbox.say(Draft("b", "into the void"))
+    assert not room.exists()
+
+
+def test_repeated_take_never_takes_another_task(room):
+    tasks = Room(room).tasks
+    first, _ = tasks.add("a", "one"), tasks.add("a", "two")
+    with Served(room) as server:
+        for status in (200, 409):
+            with server.open("/tasks/take", {"speaker": "z"}, **{"Idempotency-Key": "k"}) as answer:
+                assert answer.status == status
+            if status == 200:
+                tasks.done("z", first.id)
+    assert [task.state for task in tasks.list()] == ["ready"]
+
+
 def test_connection_that_falls_silent_is_replaced(address, room, monkeypatch):
     monkeypatch.setattr(served_listener, "SILENCE_SECONDS", 0.5)
     streams = []
@@ -259,7 +322,7 @@ def test_each_failure_is_one_clear_line_without_the_token(address, tmp_path):
         cases = [
             (f"http://127.0.0.1:{closed.getsockname()[1]}", SECRET, 1, "can't reach"),
             (address, SECRET + "x", 1, "the token is wrong"),
-            (address, "", 1, "AGENVO_TOKEN is not set"),
+            (address, "", 1, "you have no token"),
             (address, f"{SECRET}\r\nX: y", 2, "not a token"),
             (stranger(200), SECRET, 1, "not an agenvo server"),
             (stranger(404), SECRET, 1, "not an agenvo server"),
@@ -341,5 +404,6 @@ def test_prune_keeps_the_calls_of_an_agent_on_the_asking_machine(address, room, 
     session(room=address).ready()
     for body, fyi in (("call", False), ("chat", True), ("newest", True)):
         Room(room).say("a", body, fyi=fyi)
-    lines(agenvo("prune", address, "--older-than=0s"))
+    for location in (address, room):
+        lines(agenvo("prune", location, "--older-than=0s"))
     assert everything(room) == ["old 1", "call", "newest"]

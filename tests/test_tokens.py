@@ -35,6 +35,7 @@ def test_holder_speaks_and_acts_only_as_its_name(address, room):
     own = {"AGENVO_TOKEN": token + "\r\n"}
     for choice in ("--older-than=0s", f"--id={job.id}"):
         refused(agenvo("prune", address, choice, env=own), 2, "can't prune")
+    refused(agenvo("run", address, "--as=owner", "--", "cat", env=own), 2, "speaks only as")
     refused(agenvo("token", "--as=owner", env=own), 2, "can't make others")
     assert everything(room) == ["job"]
     lines(agenvo("say", address, "--as=研 a", "mine", env=own))

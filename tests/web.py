@@ -83,15 +83,36 @@ def events(response):
             yield message
 
 
-@contextmanager
-def chromium():
-    from playwright.sync_api import sync_playwright
+LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
-    path = shutil.which("chromium") or shutil.which("chromium-browser") or missing("chromium")
-    loopback_only = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+
+def chromium_path():
+    return shutil.which("chromium") or shutil.which("chromium-browser") or missing("chromium")
+
+
+@contextmanager
+def open_browser(name="chromium"):
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=20_000)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=[loopback_only])
+        if name == "firefox":
+            assert [each for _, each in socket.if_nameindex()] == ["lo"], "use tests/platforms/run"
+            path = shutil.which("firefox-esr")
+            browser = playwright.firefox.launch(channel="moz-firefox", executable_path=path)
+        else:
+            options = {"executable_path": chromium_path(), "args": [LOOPBACK_ONLY]}
+            browser = playwright.chromium.launch(**options)
         try:
             yield browser
         finally:
             browser.close()
+
+
+def visit(page, served, name=None):
+    """Open the page, perhaps under a name. Return its messages' bodies."""
+    page.goto(served.link)
+    page.wait_for_selector("#status[data-state=live]")
+    if name:
+        page.fill("#speaker", name)
+    return page.locator("#messages .body")

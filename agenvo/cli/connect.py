@@ -9,13 +9,14 @@ from ..clients import NAMES, dialect
 from ..clients.launcher import LONGEST_WAIT
 from ..clients.settings import lay_out
 from ..connections import Connection
-from ..doors.connect import Change, alone, issuer_for, keepable, usual_room
+from ..doors.connect import Change, alone, keepable, usual_room
 from ..errors import StoreError, harmless, report, shown
 from ..files import current_directory, read_file, state_folder
 from ..inbox import Inbox
 from ..inbox.brake import MAX_TURNS
 from ..message import load
 from ..status.setup import rivals
+from ..tokens import issuer
 from .output import write
 from .parser import Parser, open_room
 
@@ -61,11 +62,12 @@ def run(arguments: list[str]) -> int:
 def _connect(change: Change, args: argparse.Namespace) -> Inbox:
     location = usual_room(change.checkout) if args.room is None else args.room
     room = open_room(location)
+    room.check_speaker(args.speaker)
     inbox = Inbox(room, args.speaker, args.cursor, from_start=args.from_start)
     connection = Connection(
         room=keepable(location, room),
         identity="" if os.path.isabs(room.identity) else room.identity,
-        issuer=issuer_for(room, args.speaker),
+        issuer=issuer(room.access[1]),
         speaker=args.speaker,
         cursor=inbox.cursor.path if args.cursor else "",
         from_start=args.from_start,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from ..errors import report
-from ..listener import FOR_EVER
+from ..listener import FOR_EVER, patiently
 from .output import for_terminal, reader_gone, write
 from .parser import Parser, open_room
 from .printer import Printer
@@ -87,7 +87,9 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
 def run(arguments: list[str]) -> int:
     args = _parse(arguments)
     room = open_room(args.room)
-    query = room.query(args.speaker, **{key: getattr(args, key) for key in _FILTERS})
+    filters = {key: getattr(args, key) for key in _FILTERS}
+    seconds = FOR_EVER if args.follow else args.wait or 0
+    query = patiently(lambda: room.query(args.speaker, **filters), seconds, report, reader_gone)
     heard = _page(room, args) if args.inbox else _stream(room, query, args)
     if not heard and not room.exists():
         report(f"there is no room at {room.name} yet")

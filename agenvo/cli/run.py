@@ -58,6 +58,7 @@ def run(arguments: list[str]) -> int:
         raise InputError(f"there is no program {args.command[0]!r}; check its name and PATH")
     role = "" if args.prompt is None else read_text(args.prompt).strip()
     inbox = Inbox(open_room(args.room), own_speaker(args), args.cursor, from_start=args.from_start)
+    inbox.room.check_speaker(inbox.speaker)
     command = [program, *args.command[1:]]
     runner: Runner | Worker
     if args.tasks:

@@ -131,9 +131,12 @@ def _end(action: str, arguments: list[str]) -> None:
     parser = _parser(action, "--as SPEAKER ID [WORD...] [options]")
     parser.value("id", metavar="ID", help=_ID)
     add_sources(parser)
+    if action != "done":
+        parser.flag("--force", help="even if another holds it, who is told to stop")
     args = parser.parse(arguments, speech=True)
     room, text = open_room(args.room), gather(parser, args, needed=False)
-    end, given = getattr(room.tasks, action), {} if action == "drop" else {"hold": args.hold}
+    end = getattr(room.tasks, action)
+    given = {key: getattr(args, key) for key in ("hold", "force") if key in args}
     _act(room, args, len(text), lambda: end(args.speaker, args.id, text, **given))
 
 

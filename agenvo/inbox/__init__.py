@@ -10,6 +10,7 @@ import os
 import time
 
 from ..errors import Outage, StoreError
+from ..listener import patiently
 from ..message import check_text
 from ..query import Query
 from . import brake
@@ -93,7 +94,7 @@ class Inbox:
 
     def missing_room(self) -> str:
         """If the room's directory was there and no longer is, return that with the remedy."""
-        if not os.path.isabs(self.room.name) or self.room.exists():
+        if not self.room.is_away():
             return ""
         own, others = self.cursor.look(), map(self.registry.state_of, self.registry.names())
         known = own.room_inode or own.position or any(each and each.room_inode for each in others)
@@ -120,6 +121,23 @@ class Inbox:
         If that returns false, as when another door was first, go on waiting. Return whether it
         came to be true within `seconds`, and before `stop()`. `duties.review` has the last two.
         """
+        deadline = time.monotonic() + seconds
+
+        def attempt() -> bool:
+            left = max(0, deadline - time.monotonic())
+            return self._serve(due, act, left, stop, idle, stopping)
+
+        return patiently(attempt, seconds, self.room.warn, stop)
+
+    def _serve(
+        self,
+        due: Callable[[State], object],
+        act: Callable[[State], object],
+        seconds: float,
+        stop: Callable[[], bool] | None,
+        idle: bool,
+        stopping: bool,
+    ) -> bool:
         if self.cursor.look().new:
             self.open()
         with self.room.listen(Query(None, all=True), seconds) as listener:

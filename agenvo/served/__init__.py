@@ -7,7 +7,7 @@ import time
 from binascii import crc32
 
 from .. import ids
-from ..errors import report
+from ..errors import InputError, Outage, StoreError, report
 from ..room import Room
 from ..store.unsure import Unsure
 from .client import Client, Unsettled, encode
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
     V = TypeVar("V", bound=View)
 
+_DOUBT_LASTS_SECONDS = 3600  # after that, the same words are meant anew
+
 
 class ServedRoom(Room):
     served = True
@@ -39,7 +41,7 @@ class ServedRoom(Room):
         hurried: bool = False,
         traceless: bool = False,
     ) -> None:
-        self.client, self.warn = Client(os.fspath(location), token, hurried), warn
+        self.client, self.warn = Client(os.fspath(location), token, hurried, warn), warn
         self.key = ""  # if it passes on another's request, that one's
         self._signs: dict[str, float] = {}
 
@@ -54,33 +56,48 @@ class ServedRoom(Room):
     def exists(self) -> bool:
         return not self.client.room_missing
 
+    @property
+    def access(self) -> tuple[str, str]:
+        return self.name, self.client.token
+
+    def check_speaker(self, speaker: str) -> None:
+        from ..tokens import claimed
+
+        if objection := claimed(self.client.token).objection(speaker):
+            raise InputError(objection)
+
+    def is_away(self) -> bool:
+        return bool(self.client.ask("/room/away", {}))
+
     def new_key(self) -> str:
         return self.key or ids.mint()
 
     def act(self, route: str, fields: dict[str, Any]) -> Any:
         """Have the server do something once, even if it takes the speaker another command."""
-        unsure, key, first = (
-            Unsure(self.name, repr(fields["speaker"])),
-            self.new_key(),
-            not self.key,
-        )
+        if self.key:
+            return self.client.act(route, fields, self.key, first=False)
+        unsure, key, first = Unsure(self.name, repr(fields["speaker"])), ids.mint(), True
 
         def record() -> str:
             return f"{key}.{crc32(route.encode() + encode(fields)):08x}.json"
 
-        for name in unsure.names() if first else ():
-            if first and name[36:] == record()[36:] and unsure.take(name):
+        for name in unsure.names():
+            if time.time() - ids.seconds(name) > _DOUBT_LASTS_SECONDS:
+                unsure.take(name)
+            elif first and name[36:] == record()[36:] and unsure.take(name):
                 key, first = name[:36], False
         try:
-            return self.client.act(route, fields, key, first)
-        except Unsettled as error:
-            kept = not self.key and unsure.add(record())
+            answer = self.client.act(route, fields, key, first)
+        except StoreError as error:
+            if first and not isinstance(error, Unsettled):
+                raise
+            kept = unsure.add(record())
             advice = "it is safe to repeat it on this machine" if kept else "look before repeating"
-            raise Unsettled(f"{error} (it may have been stored; {advice})") from None
-        except BaseException as error:
-            if not self.key and not (first and isinstance(error, Exception)):
-                unsure.add(record())  # we were interrupted, or it is still as unsure as it was
-            raise
+            kind = Unsettled if isinstance(error, Outage) else StoreError
+            raise kind(f"{error} (it may have been stored; {advice})") from None
+        if not first:
+            self.warn("this repeats what was in doubt, and the two count as one")
+        return answer
 
     def publish(self, draft: Draft, unless_said_after: str | None = None) -> Message:
         stored = self.act("/room/say", {**draft.fields, "unless_said_after": unless_said_after})

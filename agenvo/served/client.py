@@ -15,7 +15,7 @@ from .wire import CutShort, Malformed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
     from typing import Any
 
 PROTOCOL = "1"  # of the routes under /room
@@ -80,8 +80,11 @@ class Retries:
 class Client:
     """Threads may share it."""
 
-    def __init__(self, url: str, token: str | None, hurried: bool) -> None:
-        self._address = Address(url)
+    def __init__(
+        self, url: str, token: str | None, hurried: bool, warn: Callable[[str], None]
+    ) -> None:
+        self._address, self._warn = Address(url), warn
+        self._setting = "AGENVO_TOKEN" if token is None else "token"
         self.name, self.hurried = self._address.name, hurried
         self.token = (os.environ.get("AGENVO_TOKEN", "") if token is None else token).strip()
         self.room_missing = False  # at the latest answer
@@ -112,6 +115,7 @@ class Client:
     ) -> Any:
         body = None if fields is None else encode(fields)
         retries.seconds += len(body or b"") / _SLOWEST_UPLOAD
+        tell_at = time.monotonic() + 2 * RESTART_SECONDS
         while True:
             headers = f"Idempotency-Key: {key}\r\n" if key else ""
             headers += "X-Agenvo-First-Try: 1\r\n" if first else ""
@@ -120,11 +124,14 @@ class Client:
             except Outage as error:
                 first = False
                 retries.pause_or_raise(error)
+                if time.monotonic() > tell_at:
+                    self._warn(f"{error} (still trying)")
+                    tell_at = float("inf")
 
     def open(self, route: str, body: bytes | None, seconds: float, headers: str = "") -> Connection:
         """Try once. Return the connection, on which the body of a good answer comes next."""
         if not (self.token.isascii() and self.token.isprintable()):
-            raise InputError("AGENVO_TOKEN is not a token, which is one word of ASCII; set it anew")
+            raise InputError(f"{self._setting} is not a token, which is ASCII; set it anew")
         headers += f"Authorization: Bearer {self.token}\r\nContent-Type: application/json\r\n"
         connection = self._connection(min(seconds, ANSWER_SECONDS))
         try:
@@ -166,8 +173,8 @@ class Client:
     def error(self, status: int, reason: str) -> Exception:
         """Return what a status and a reason from the server stand for."""
         if status == 401:
-            problem = reason if self.token else "AGENVO_TOKEN is not set"
-            remedy = "set AGENVO_TOKEN to the server's token, or to one from agenvo token"
+            problem = reason if self.token else "you have no token"
+            remedy = f"set {self._setting} to the server's token, or to one from agenvo token"
             return StoreError(f"{self.name} does not let you in: {problem}; {remedy}")
         if status == 409:
             return Refused(reason)
@@ -211,17 +218,19 @@ class Client:
             raise self.error(status, reason)
         self.room_missing = "x-agenvo-no-room" in connection.headers
 
-    def _stranger(self, status: int, location: str) -> StoreError:
+    def _stranger(self, status: int, location: str) -> Exception:
         """Of what another server sends, no text is shown, since it could echo the token."""
         if 300 <= status < 400:
             secure = location.startswith("https:") and not self._address.secure
             remedy = "give its https address" if secure else "give the room's own address"
             return StoreError(f"{self.name} redirects, and the token is not sent on; {remedy}")
         if status == 413:
-            return StoreError(f"a proxy before {self.name} finds this too large; raise its limit")
+            return InputError(f"a proxy before {self.name} finds this too large; raise its limit")
         if status in (401, 403, 407):
             return StoreError(f"a proxy or another server at {self.name} refuses you ({status})")
-        if status in (408, 429) or status >= 502 or self._met:
+        if status == 429:
+            return Busy(f"a proxy before {self.name} limits requests (429); raise its limit")
+        if status == 408 or status >= 502 or self._met:
             return Lost(
                 f"a proxy answers {status} for {self.name}; see that agenvo serve is running"
             )

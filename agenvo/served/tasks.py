@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 
-from ..errors import Outage
+from ..errors import Refused
+from ..listener import patiently
 from ..message import check_speakers, timestamp
 from ..query import check_seconds
 from ..tasks import LEASE_SECONDS, Tasks
@@ -20,8 +21,6 @@ if TYPE_CHECKING:
     from ..tasks.ledger import Ledger
     from ..when import When
     from . import ServedRoom
-
-_OUTAGE_PAUSE = 0.1
 
 
 class ServedTasks(Tasks):
@@ -65,18 +64,13 @@ class ServedTasks(Tasks):
         if not check_seconds(wait, "wait"):
             return Task(self._room.act("/tasks/take", fields))
         # We wait here. A server could not tell in time that `stop` has ended the wait.
-        waiting, deadline, told = _Waiting(self._room, fields), time.monotonic() + wait, False
-        while True:
-            try:
-                left = max(0, deadline - time.monotonic())
-                return waiting.take(speaker, id, wait=left, lease=lease, stop=stop)
-            except Outage as error:
-                if time.monotonic() >= deadline or (stop and stop()):
-                    raise
-                if not told:
-                    self._room.warn(f"{error} (still trying)")
-                told = True
-                time.sleep(_OUTAGE_PAUSE)
+        waiting, deadline = _Waiting(self._room, fields), time.monotonic() + wait
+
+        def take() -> Task:
+            left = max(0, deadline - time.monotonic())
+            return waiting.take(speaker, id, wait=left, lease=lease, stop=stop)
+
+        return patiently(take, wait, self._room.warn, stop)
 
     def _as_holder(
         self,
@@ -95,8 +89,9 @@ class ServedTasks(Tasks):
             fields.update(reason=words, calling=calling)
         return Task(self._room.act(f"/tasks/{verb}", fields))
 
-    def drop(self, speaker: str, id: str, reason: str = "") -> Task:
-        return Task(self._room.act("/tasks/drop", {"speaker": speaker, "id": id, "reason": reason}))
+    def drop(self, speaker: str, id: str, reason: str = "", *, force: bool = False) -> Task:
+        fields = {"speaker": speaker, "id": id, "reason": reason, "force": force}
+        return Task(self._room.act("/tasks/drop", fields))
 
     def get(self, id: str) -> Task:
         return Task(self._room.client.ask("/room/task", {"id": id}))
@@ -107,13 +102,13 @@ class ServedTasks(Tasks):
 
 
 class _Waiting(Tasks):
-    """One take that waits. All its tries have one key, so that they take one task at the most."""
+    """One take that waits. It keeps a key until that is answered, and so takes one task."""
 
     _room: ServedRoom
 
     def __init__(self, room: ServedRoom, fields: dict[str, Any]) -> None:
         super().__init__(room)
-        self._fields, self._key, self._first = fields, room.new_key(), True
+        self._fields, self._key, self._first = fields, room.new_key(), not room.key
 
     def _take(
         self, ledger: Ledger, speaker: str, wanted: str | None, lease: float, choice: Choice
@@ -122,4 +117,7 @@ class _Waiting(Tasks):
             return Task(self._room.client.act("/tasks/take", self._fields, self._key, self._first))
         except Unsettled:
             self._first = False
+            raise
+        except Refused:
+            self._key, self._first = self._room.new_key(), not self._room.key
             raise

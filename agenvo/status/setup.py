@@ -103,11 +103,10 @@ def reach(connections: list[Connection], expected: str) -> Room:
 
 
 def check_room(room: Room) -> None:
-    if os.path.isabs(room.name):
-        if not room.exists():
-            raise StoreError(ROOM_GONE.format(room.name))
-        if not os.access(room.name, os.R_OK | os.W_OK | os.X_OK):
-            raise StoreError(f"the room {room.name} is closed to you; allow reading and writing")
+    if room.is_away():
+        raise StoreError(ROOM_GONE.format(room.name))
+    if os.path.isabs(room.name) and not os.access(room.name, os.R_OK | os.W_OK | os.X_OK):
+        raise StoreError(f"the room {room.name} is closed to you; allow reading and writing")
 
 
 def identity(location: str) -> str:

@@ -158,9 +158,14 @@ class Tasks:
         hold: str | None = None,
         failed: bool = False,
         calling: bool = False,
+        force: bool = False,
     ) -> Task:
-        """Give a task back. `failed` counts a failure, and `calling` calls on whoever added it."""
+        """Give a task back, or with `force` take it from whoever holds it.
+
+        `failed` counts a failure, and `calling` calls on whoever added it.
+        """
         more = {"failed": True} if check_flag(failed, "failed") else {}
+        more.update({"force": True} if check_flag(force, "force") else {})
         return self._as_holder("release", speaker, id, reason, hold, more, calling)
 
     def _as_holder(
@@ -181,8 +186,10 @@ class Tasks:
             for _ in range(_MOST_RACES):
                 card = ledger.card(task)
                 hold = hold or card.get("hold", "")
-                if (card.get("holder"), card.get("hold")) != (speaker, hold):
-                    raise Refused(f"task {ids.short(task)} is not yours: {_whose(card, speaker)}")
+                holder = card.get("holder", speaker) if "force" in more else speaker
+                if (card.get("holder"), card.get("hold")) != (holder, hold):
+                    problem = "can't be released" if "force" in more else "is not yours"
+                    raise Refused(f"task {ids.short(task)} {problem}: {_whose(card, holder)}")
                 action = {"do": verb, "id": task, "hold": hold, **more}
                 if verb == "renew":
                     body = f"Still on task {ids.short(task)}."
@@ -190,23 +197,25 @@ class Tasks:
                 else:
                     # Nobody else would pick up a task that its addressee has given back.
                     calls = calling or verb == "done" or ("to" in card and not more)
+                    calls = calls or holder != speaker
                     draft = report(speaker, action, card, words, calls)
                 if ledger.enter(draft):
                     return described(ledger, task)
         raise Refused(_OUTRUN)
 
-    def drop(self, speaker: str, id: str, reason: str = "") -> Task:
-        """Cancel a task. While it is held, only its holder and whoever added it may."""
+    def drop(self, speaker: str, id: str, reason: str = "", *, force: bool = False) -> Task:
+        """Cancel a task. While it is held, that takes its holder, whoever added it, or `force`."""
         speaker = check_text(speaker, "the speaker")
+        more = {"force": True} if check_flag(force, "force") else {}
         with Ledger(self._room) as ledger:
             task = ledger.find(id)
             for _ in range(_MOST_RACES):
                 card = ledger.card(task)
-                if "state" in card or not may_drop(speaker, card):
+                if "state" in card or not (force or may_drop(speaker, card)):
                     problem = _whose(card, speaker)
                     raise Refused(f"task {ids.short(task)} can't be dropped: {problem}")
                 stranded = [each["by"] for each in ledger.board.needing(task)]
-                action = {"do": "drop", "id": task}
+                action = {"do": "drop", "id": task, **more}
                 if ledger.enter(report(speaker, action, card, reason, True, stranded)):
                     return described(ledger, task)
         raise Refused(_OUTRUN)

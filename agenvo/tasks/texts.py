@@ -33,6 +33,8 @@ def report(
     """Return the message that ends or releases a task. Any words follow its first line."""
     verb = {"done": "Finished", "release": "Released", "drop": "Dropped"}[action["do"]]
     body = f"{verb} {named(action['id'], card)}"
+    if action.get("force") and card.get("holder", speaker) != speaker:
+        words = words or f"It is no longer yours, {card['holder'][:80]}. Stop working on it."
     if words != "":
         body += "\n" + check_text(words, "the text")
     to = [name for name in (card["by"], card.get("holder", speaker), *others) if name != speaker]

@@ -81,6 +81,7 @@ _FIELDS: dict[str, Callable[[Any], bool]] = {
     "lease": _is_lease,
     "at": lambda value: type(value) is int and 0 <= value < 2.6e11,
     "failed": lambda value: type(value) is bool,
+    "force": lambda value: type(value) is bool,
     "upto": is_id,
     "tasks": lambda value: isinstance(value, dict) and all(map(_is_standing, value.values())),
 }
@@ -202,6 +203,10 @@ class Board(View):
         return bool(card)
 
     def _release(self, message: Message, action: dict[str, Any]) -> bool:
+        if action.get("force"):
+            if held := self.cards.get(action["id"], {}).get("hold") == action["hold"]:
+                self._free(action["id"], message)
+            return bool(held)
         if card := self._held_for(message, action):
             self._free(action["id"], message)
             card["freed_by"] = message.speaker
@@ -219,7 +224,9 @@ class Board(View):
 
     def _drop(self, message: Message, action: dict[str, Any]) -> bool:
         card = self.cards.get(action["id"])
-        if card is None or "state" in card or not may_drop(message.speaker, card):
+        if card is None or "state" in card:
+            return False
+        if not (action.get("force") or may_drop(message.speaker, card)):
             return False
         self._end(action["id"], message, DROPPED)
         return True

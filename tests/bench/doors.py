@@ -3,7 +3,6 @@
 import json
 import selectors
 import socket
-import statistics
 import subprocess
 import time
 from contextlib import ExitStack, closing, contextmanager
@@ -12,7 +11,7 @@ from datetime import datetime
 from live import beside_native
 from support import TESTS, Running, actor
 from timing import OURS, WORK, command, peak_megabytes, race, room_of, row, spread
-from web import Served, chromium
+from web import Served
 
 from agenvo import Room
 from agenvo.inbox import Inbox
@@ -89,19 +88,6 @@ def web():
         )
     for name, pause in (("100 a second", 0.01), ("as fast as one writer can", 0)):
         fan_out(name, pause)
-    with Served(room_of(100_000)[0], command=[OURS]) as served, chromium() as browser:
-        times = []
-        for _ in range(5):
-            with browser.new_context() as context:
-                page = context.new_page()
-                began = time.perf_counter()
-                page.goto(served.link)
-                page.wait_for_selector("article >> nth=59")
-                shown = time.perf_counter() - began
-                page.wait_for_selector("#roster li")
-                times.append((shown, time.perf_counter() - began))
-        for work, column in zip(("the latest messages", "the roster too"), zip(*times)):
-            row(f"page, room of 100,000: {work}", statistics.median(column))
 
 
 def fan_out(name, pause):

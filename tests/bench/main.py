@@ -6,6 +6,7 @@ import connections
 import doors
 import inbox
 import live
+import page
 import remote
 import served
 import tasks
@@ -28,6 +29,7 @@ SECTIONS = {
     "tasks": tasks.tasks,
     "finding": tasks.finding,
     "web": doors.web,
+    "page": page.page,
     "served": served.served,
     "load": served.load,
     "bucket": remote.bucket,

@@ -288,18 +288,6 @@ def usual_room(checkout: Checkout) -> str:
     return os.path.join(checkout.repository(), "agenvo")
 
 
-def issuer_for(room: Room, speaker: str) -> str:
-    """Return a served room's `tokens.issuer`, after seeing that the token has this name."""
-    if not room.served:
-        return ""
-    from ... import tokens
-
-    token = os.environ.get("AGENVO_TOKEN", "").strip()
-    if objection := tokens.claimed(token).objection(speaker):
-        raise InputError(objection)
-    return tokens.issuer(token)
-
-
 def keepable(location: str, room: Room) -> str:
     """Return the room as a connection holds it: absolute, and with no secret."""
     if os.path.isabs(room.identity) or room.served:

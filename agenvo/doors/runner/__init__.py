@@ -9,23 +9,27 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
-from ...errors import AgenvoError, InputError, report
+from ...errors import AgenvoError, InputError, Outage, report
+from ...files import replace_file
+from ...ids import short
 from ...inbox import Inbox, brake, processes, turns
 from ...inbox.addressing import Directory
 from ...inbox.frame import Frame, by_command, quote
 from ...inbox.page import Page, Style
 from ...inbox.session import IDLE, RUNNER, Session
 from ...inbox.state import CALL, Reply, State
-from ...listener import FOR_EVER
-from ...message import Draft
+from ...listener import FOR_EVER, patiently
+from ...message import Draft, Message
 from ...notes import notes_for_sender
 from .command import CommandFailed, environment_for, execute
 from .reply import INSTRUCTIONS, read_reply
 
+T = TypeVar("T")
 PAGE_BYTES = 200_000
 _ADDRESS_BYTES = 1 << 16  # kept free for the askers and their ids
 _WORK_SECONDS = 30  # a turn that took this long was no small talk
@@ -44,13 +48,15 @@ class Runner:
     context: int
     timeout: float
     retries: int
+    _patience: float = 0  # with an outage
 
     def run(self, max_turns: int, once: bool) -> None:
-        self._start()
+        self._patience = 0 if once else FOR_EVER
+        self._patiently(self._start)
         with self._seated(once) as key:
             if not key:
                 return
-            self._say_kept_reply(recovering=True)
+            self._patiently(lambda: self._say_kept_reply(recovering=True))
             for _ in range(1 if once else max_turns):
                 if page := self._next_page(key, 0 if once else FOR_EVER):
                     self._turn(key, *page)
@@ -58,6 +64,9 @@ class Runner:
             reason = f"its runner has taken {max_turns} turns and ended"
             brake.announce(self.inbox, reason)
             report(f"stopped after {max_turns} turns; raise --max-turns to allow more")
+
+    def _patiently(self, action: Callable[[], T]) -> T:
+        return patiently(action, self._patience, report)
 
     def _start(self) -> None:
         new = self.inbox.cursor.look().new
@@ -131,7 +140,7 @@ class Runner:
 
     def _turn(self, key: str, page: Page, text: str) -> None:
         opening = _OPENING.format(name=quote(self.inbox.speaker[:80]))
-        parts = [opening, self.role, self._earlier(page.first), text]
+        parts = [opening, self.role, self._patiently(lambda: self._earlier(page.first)), text]
         began = time.monotonic()
         try:
             reply = self._ask("\n\n".join(filter(None, parts)) + "\n", page)
@@ -150,7 +159,12 @@ class Runner:
             session.phase = IDLE
             if time.monotonic() - began > _WORK_SECONDS:
                 state.chatter = 0
-        self._say_kept_reply()
+        try:
+            self._say_kept_reply()
+        except Outage:
+            if not self._patience:
+                raise
+            self._patiently(lambda: self._say_kept_reply(recovering=True))
 
     def _earlier(self, first: str) -> str:
         """Frame the messages before the id `first`; if not all fit, the newest."""
@@ -169,13 +183,29 @@ class Runner:
 
     def _say_kept_reply(self, recovering: bool = False) -> None:
         for reply in self.inbox.cursor.look().replies:
-            *others, last = reply.answers
-            draft = Draft(self.inbox.speaker, reply.body, reply.to, last, also_answers=others)
-            message = self.inbox.say(draft, reply.after if recovering else None)
+            try:
+                message = self._say(reply, reply.body, recovering)
+            except InputError as error:  # as from a proxy, which would refuse it at every start
+                message = self._say(reply, self._set_aside(reply, error), recovering)
             with self.inbox as state:
                 state.replies = []
             for line in notes_for_sender(self.inbox.room, message):
                 report(line)
+
+    def _say(self, reply: Reply, body: str, recovering: bool) -> Message:
+        *others, last = reply.answers
+        draft = Draft(self.inbox.speaker, body, reply.to, last, also_answers=others)
+        return self.inbox.say(draft, reply.after if recovering else None)
+
+    def _set_aside(self, reply: Reply, error: InputError) -> str:
+        """Keep a reply in a file. Return what to say in its place."""
+        path = f"{self.inbox.cursor.path}.{short(reply.after)}.unsaid"
+        try:
+            replace_file(path, reply.body.encode(), 0o600)
+        except OSError as failure:
+            raise self.inbox.cursor.failure("write", failure) from None
+        report(f"{error} (the reply is in {path})")
+        return f"My reply could not be said: {error}. It is in a file on my machine."
 
     def _ask(self, prompt: str, page: Page) -> Reply:
         for attempt in range(self.retries + 1):
@@ -203,7 +233,8 @@ class Runner:
 
         output = execute(self.command, prompt.encode(), environment, self.timeout, tick)
         try:
-            reply = read_reply(output.decode("utf-8-sig"), inbox.speaker, Directory(inbox.room))
+            text = output.decode("utf-8-sig")
+            reply = self._patiently(lambda: read_reply(text, inbox.speaker, Directory(inbox.room)))
             # A reply that can't be stored must not be kept, or every restart would fail on it.
             if reply.body:
                 Draft(inbox.speaker, reply.body + " " * _ADDRESS_BYTES, reply.to)

@@ -6,7 +6,6 @@ name or many, and a task whose worker was killed goes to another when its lease 
 
 from __future__ import annotations
 
-import os
 import re
 import time
 from collections import Counter
@@ -19,6 +18,7 @@ from ...errors import AgenvoError, InputError, Outage, Refused, StoreError, repo
 from ...ids import short
 from ...inbox import Inbox
 from ...inbox.frame import quote
+from ...listener import FOR_EVER, patiently
 from ...tasks.brief import brief
 from ...tasks.ledger import Ledger
 from ...tasks.survey import READY, Task
@@ -29,7 +29,6 @@ from .screen import visible
 
 TASK_VARIABLE = "AGENVO_TASK"
 _MOST_FAILED = 5  # tasks in a row, after which the fault is more likely the command's
-_OUTAGE_PAUSE = 2
 _GAVE_UP = re.compile(r"\W{0,9}FAILED\W{0,3}:")  # models like to dress it in Markdown
 _OPENING = (
     "You are {name}, a worker in an agenvo room, and have been given one task. Do it, and print "
@@ -50,7 +49,7 @@ class Worker:
 
     def run(self, max_turns: int, once: bool) -> None:
         room, failed = self.inbox.room, set[str]()
-        if not room.tasks.list() and not room.exists():
+        if not patiently(room.tasks.list, 0 if once else FOR_EVER, report) and not room.exists():
             report(f"there is no room at {room.name} yet")
         for _ in range(1 if once else max_turns):
             if not (task := self._take(once)):
@@ -104,7 +103,7 @@ class Worker:
             result = self._execute(task)
             self._patiently(lambda: tasks.done(speaker, task.id, result, hold=task.hold), task)
         except Refused:
-            with Ledger(self.inbox.room) as ledger:
+            with self._ledger() as ledger:
                 if not _is_finished(ledger, task):
                     raise
         except InputError as error:
@@ -119,7 +118,7 @@ class Worker:
         parts = [opening, self.role, brief(task, PAGE_BYTES, "This is the task.")]
         prompt = "\n\n".join(filter(None, parts)) + "\n"
         environment = {**environment_for(self.inbox), TASK_VARIABLE: task.id}
-        with Ledger(self.inbox.room) as ledger:
+        with self._ledger() as ledger:
             minder = _Minder(ledger, self.inbox.speaker, task)
             output = execute(self.command, prompt.encode(), environment, self.timeout, minder.tick)
         try:
@@ -142,17 +141,16 @@ class Worker:
 
     def _patiently(self, action: Callable[[], Task], held: Task | None = None) -> Task:
         """Try through an outage, and while the directory with the `held` task is away."""
-        room, told = self.inbox.room, False
-        while True:
-            try:
-                if held and os.path.isabs(room.name) and not room.exists():
-                    raise Outage(f"the room {room.name} has gone")
-                return action()
-            except Outage as error:
-                if not told:
-                    report(f"{error} (still trying)")
-                told = True
-                time.sleep(_OUTAGE_PAUSE)
+
+        def attempt() -> Task:
+            if held and self.inbox.room.is_away():
+                raise Outage(f"the room {self.inbox.room.name} has gone")
+            return action()
+
+        return patiently(attempt, FOR_EVER, report)
+
+    def _ledger(self) -> Ledger:
+        return patiently(lambda: Ledger(self.inbox.room), FOR_EVER, report)
 
 
 class _Minder:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
@@ -24,5 +25,6 @@ def open_server(room: Room, host: str, port: int, token: str) -> Iterator[Server
             raise StoreError(
                 f"can't listen on {host} port {port}: {cause}; choose another with --host or --port"
             ) from None
+        threading.Thread(target=routes.overview.prepare, daemon=True).start()
         with server:
             yield server

@@ -36,6 +36,7 @@ _FILTERS: Parameters = {
     "from": ("senders", str),
     "to": ("to", str),
     "grep": ("grep", str),
+    "search": ("search", str),
     "thread": ("thread", str),
     "since": ("since", str),
     "unanswered": ("unanswered", flag),
@@ -82,15 +83,19 @@ class Hearing:
             filters.update(after=resume, last=None)
         filters.setdefault("all", filters["speaker"] is None)
         query, note, wrote = self._room.query(**filters), self._note(filters), 0.0
+        listener, remarks = self._listener(query, FOR_EVER), list[bytes]()
+        listener.forked = lambda: remarks.append(b": changed\n\n")
+        listener.went_back = lambda _: listener.forked()
         with self._metrics.stream():
-            for batch in self._follow(request, self._listener(query, FOR_EVER), query.limit):
+            for batch in self._follow(request, listener, query.limit):
                 if not exchange.responded:
                     room = quote(self._room.name, "/:", errors="replace")
                     headers = {"X-Agenvo-Room": room, **_UNBUFFERED, **note}
                     exchange.respond(200, "text/event-stream", None, headers)
                 quiet = time.monotonic() - wrote
-                if batch or quiet > HEARTBEAT_SECONDS:
-                    exchange.send(*(_events(batch) or [b": alive\n\n"]))
+                if batch or remarks or quiet > HEARTBEAT_SECONDS:
+                    exchange.send(*(remarks + _events(batch) or [b": alive\n\n"]))
+                    remarks.clear()
                     wrote = time.monotonic()
                 elif quiet > 0.5 and exchange.gone():
                     break

@@ -31,6 +31,11 @@ def _ahead(room: Room, request: Request) -> object:
     return room.ahead(request.fields(("after",))["after"])
 
 
+def _away(room: Room, request: Request) -> object:
+    request.fields(())
+    return room.is_away()
+
+
 def _who(room: Room, request: Request) -> object:
     request.fields(())
     return room.who()
@@ -89,6 +94,7 @@ def _owed(fields: object) -> prune.Owed:
 QUESTIONS: dict[str, Callable[[Room, Request], object]] = {
     "/room/resolve": _resolve,
     "/room/ahead": _ahead,
+    "/room/away": _away,
     "/room/who": _who,
     "/room/task": _task,
     "/room/tasks": _tasks,

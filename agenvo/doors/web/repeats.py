@@ -76,9 +76,9 @@ class Repeats:
         seed: str,
         first: bool,
         act: Callable[[Room], T],
-        outcome: Callable[[Message], T | None],
+        outcome: Callable[[list[Message]], T | None],
     ) -> T:
-        """Return `act(room)`, unless a message of an earlier try has an `outcome`.
+        """Return `act(room)`, unless the messages of earlier tries have an `outcome`.
 
         A `first` try can only have been overtaken by a later one, which we would know of.
         """
@@ -90,9 +90,8 @@ class Repeats:
             if not (first and self._sure):
                 self._catch_up()
             room = _Try(self._room, seed, self._files)
-            for message in room.earlier:
-                if (found := outcome(message)) is not None:
-                    return found
+            if room.earlier and (found := outcome(room.earlier)) is not None:
+                return found
             self._forget_old()
             return act(room)
 

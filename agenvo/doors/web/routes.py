@@ -6,6 +6,7 @@ another site in the same browser can neither send it nor read an answer.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -16,19 +17,12 @@ from ...room import Room
 from .exchange import Exchange, Refusal
 from .hearing import Hearing, existence
 from .metrics import Metrics
+from .overview import Overview
 from .questions import QUESTIONS
 from .requests import JSON, LINES, Parameters, Request, flag, refusal_for
 from .speech import TASK_FIELDS, Speech
 
-_PAGE = {
-    "/": ("index.html", "text/html; charset=utf-8"),
-    "/icon.svg": ("icon.svg", "image/svg+xml"),
-    "/style.css": ("style.css", "text/css; charset=utf-8"),
-    **{
-        f"/{name}.js": (f"{name}.js", "text/javascript; charset=utf-8")
-        for name in ("api", "app", "composer", "render", "roster", "transcript")
-    },
-}
+_KINDS = {"html": "text/html", "svg": "image/svg+xml", "css": "text/css", "js": "text/javascript"}
 _TASK_FILTERS: Parameters = {"ready": ("ready", flag), "all": ("all", flag), "id": ("id", str)}
 
 
@@ -36,12 +30,10 @@ class Routes:
     def __init__(self, room: Room, token: str) -> None:
         self._room, self._token = room, token
         self.metrics = Metrics()
-        self._files = {
-            path: (kind, installation.resource(f"doors/web/page/{name}"))
-            for path, (name, kind) in _PAGE.items()
-        }
+        self._files = _page()
         speech, hearing = Speech(room, self.metrics), Hearing(room, self.metrics)
         self.hub = hearing.hub
+        self.overview = Overview(room, self.hub)
         self._private: dict[str, dict[str, Callable[[Request], None]]] = {
             "/messages": {"GET": hearing.lines, "POST": speech.say},
             "/events": {"GET": hearing.events},
@@ -57,7 +49,14 @@ class Routes:
             "/room/say": {"POST": speech.say_for_client},
             "/room/listen": {"POST": hearing.listen},
             "/room/read": {"POST": hearing.read},
-            **{path: {"POST": partial(self._answer, each)} for path, each in QUESTIONS.items()},
+            **{
+                path: {"POST": partial(self._answer, partial(each, room))}
+                for path, each in QUESTIONS.items()
+            },
+            **{
+                path: {"GET": partial(self._answer, each)}
+                for path, each in self.overview.questions.items()
+            },
         }
 
     def close(self) -> None:
@@ -113,9 +112,20 @@ class Routes:
         kind = "text/plain; version=0.0.4; charset=utf-8"
         request.exchange.respond(200, kind, self.metrics.render(self.hub.seen))
 
-    def _answer(self, question: Callable[[Room, Request], object], request: Request) -> None:
-        found = compact(question(self._room, request))
+    def _answer(self, question: Callable[[Request], object], request: Request) -> None:
+        found = compact(question(request))
         request.exchange.respond(200, JSON, found, existence(self._room))
+
+
+def _page() -> dict[str, tuple[str, bytes]]:
+    """Return the kind and the content of the page, and of each file that it names."""
+
+    def file(name: str) -> tuple[str, bytes]:
+        kind = f"{_KINDS[name.partition('.')[2]]}; charset=utf-8"
+        return kind, installation.resource(f"doors/web/page/{name}")
+
+    names = re.findall(r'(?:href|src)="(\w+\.\w+)"', file("index.html")[1].decode())
+    return {"/": file("index.html"), **{f"/{name}": file(name) for name in names}}
 
 
 def _lines(records: Iterable[object]) -> bytes:

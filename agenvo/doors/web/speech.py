@@ -7,12 +7,13 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ...deadline import unless_hung
+from ...errors import Refused
 from ...message import Draft, Message, check_speakers, compact
 from ...room import Room
 from ...tasks.survey import Task
 from .metrics import Metrics
 from .repeats import Repeats, seed_of
-from .requests import JSON, Request
+from .requests import JSON, Forbidden, Request
 
 T = TypeVar("T")
 # Each action's required fields, and its optional ones. They are the library's arguments.
@@ -21,8 +22,8 @@ TASK_FIELDS = {
     "take": ((), ("id", "wait", "lease", "shun", "most_failures")),
     "renew": (("id",), ("lease", "hold")),
     "done": (("id",), ("result", "hold")),
-    "release": (("id",), ("reason", "hold", "failed", "calling")),
-    "drop": (("id",), ("reason",)),
+    "release": (("id",), ("reason", "hold", "failed", "calling", "force")),
+    "drop": (("id",), ("reason", "force")),
 }
 _OPTIONAL = ("to", "reply_to", "fyi")
 
@@ -51,24 +52,29 @@ class Speech:
             self._metrics.add("said")
             return message
 
-        def outcome(message: Message) -> Message | None:
-            same = (message.speaker, message.body) == (given["speaker"], given["body"])
-            return message if same else None
+        def outcome(earlier: list[Message]) -> Message | None:
+            wanted = given["speaker"], given["body"]
+            return next((each for each in earlier if (each.speaker, each.body) == wanted), None)
 
         return self._once(request, "say", given, say, outcome)
 
     def task(self, action: str, request: Request) -> None:
         given = request.speech(*TASK_FIELDS[action])
+        own = request.grant.speaker
+        if given.get("force") and own and self._room.tasks.get(given["id"]).added_by != own:
+            raise Forbidden("a token for one name can force only the tasks that it has added")
         expires = {"stop": partial(_ended, request)} if action == "take" else {}
 
         def act(room: Room) -> Task:
             task: Task = getattr(room.tasks, action)(**given, **expires)
             return task
 
-        def outcome(message: Message) -> Task | None:
-            return (
-                self._room.tasks.outcome(message) if message.speaker == given["speaker"] else None
-            )
+        def outcome(earlier: list[Message]) -> Task | None:
+            own = [each for each in earlier if each.speaker == given["speaker"]]
+            task = next(filter(None, map(self._room.tasks.outcome, own)), None)
+            if own and action == "take" and not task:
+                raise Refused("this take was made before, and holds no task now; make a new one")
+            return task
 
         task = self._once(request, action, given, act, outcome)
         request.exchange.respond(
@@ -81,7 +87,7 @@ class Speech:
         action: str,
         given: dict[str, Any],
         act: Callable[[Room], T],
-        outcome: Callable[[Message], T | None],
+        outcome: Callable[[list[Message]], T | None],
     ) -> T:
         work = partial(act, self._room)
         if key := request.key():

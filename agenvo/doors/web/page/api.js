@@ -1,6 +1,7 @@
 // Talking to the server. Streams use fetch, since EventSource can't send the token in a header.
 
 const SILENCE_MS = 25000; // the server sends a heartbeat every 10 seconds
+const PATIENCE_MS = 120000;
 
 export class Refused extends Error {
   constructor(status, reason) {
@@ -9,43 +10,47 @@ export class Refused extends Error {
   }
 }
 
+export const causeOf = (error) => (error instanceof Refused ? error.message : "the server did not answer");
+
+// Whether a request that failed so may have been carried out.
+export const isUnsure = (error) => !(error instanceof Refused) || error.status >= 500;
+
+export const token = () => sessionStorage.getItem("token") ?? "";
+
 // Takes a bare token, or the whole link that holds one.
 export function keepToken(text) {
   sessionStorage.setItem("token", text.trim().split("#token=").pop().replace(/[^!-~]/g, ""));
 }
 
-async function request(path, { headers, ...options } = {}) {
-  const authorization = `Bearer ${sessionStorage.getItem("token") ?? ""}`;
-  const response = await fetch(path, { ...options, headers: { authorization, ...headers } });
+export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+async function request(path, parameters, { headers, ...options } = {}) {
+  const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value));
+  headers = { authorization: `Bearer ${token()}`, ...headers };
+  const response = await fetch(`${path}?${query}`, { signal: AbortSignal.timeout(PATIENCE_MS), ...options, headers });
   if (!response.ok) {
-    const reason = await response.json().then((body) => body.error, () => response.statusText);
-    throw new Refused(response.status, reason);
+    const reason = await response.json().then((body) => body.error, () => null);
+    throw new Refused(response.status, reason ?? `the server answered ${response.status}`);
   }
   return response;
 }
 
-async function lines(path) {
-  const text = await (await request(path)).text();
+export const ask = async (what, parameters = {}) => (await request(`page/${what}`, parameters)).json();
+
+export async function hear(filters, options) {
+  const text = await (await request("messages", { all: true, ...filters }, options)).text();
   return text.split("\n").filter(Boolean).map((line) => JSON.parse(line));
 }
 
-export const grant = async () => (await request("token")).json();
-export const who = () => lines("who");
-
-export function hear(filters) {
-  const given = Object.entries({ all: true, ...filters }).filter(([, value]) => value);
-  return lines(`messages?${new URLSearchParams(given)}`);
+// With the same key and fields, it is carried out once, however often it is sent.
+export async function post(path, fields, key) {
+  const headers = { "content-type": "application/json", "idempotency-key": key };
+  return (await request(path, {}, { method: "POST", headers, body: JSON.stringify(fields) })).json();
 }
 
-export async function say(message) {
-  const headers = { "content-type": "application/json" };
-  const options = { method: "POST", headers, body: JSON.stringify(message) };
-  return (await request("messages", { ...options, signal: AbortSignal.timeout(60000) })).json();
-}
-
-// Hands over batches of the messages after a cursor, until the connection ends.
-export async function follow(after, opened, received) {
-  const abort = new AbortController();
+// Hands over batches of the messages after a cursor, until the connection ends, `abort` is used,
+// or the server says that the room may be another.
+export async function follow(after, abort, opened, received) {
   let watchdog;
   const alive = () => {
     clearTimeout(watchdog);
@@ -53,8 +58,8 @@ export async function follow(after, opened, received) {
   };
   try {
     alive();
-    const response = await request(`events?after=${after}`, { signal: abort.signal });
-    opened(decodeURIComponent(response.headers.get("x-agenvo-room") ?? ""));
+    const response = await request("events", { after }, { signal: abort.signal });
+    opened();
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     let partial = "";
     for (let chunk; !(chunk = await reader.read()).done; ) {
@@ -62,6 +67,7 @@ export async function follow(after, opened, received) {
       const parts = chunk.value.split("\n");
       parts[0] = partial + parts[0];
       partial = parts.pop();
+      if (parts.includes(": changed")) return;
       const data = parts.filter((line) => line.startsWith("data: "));
       if (data.length) received(data.map((line) => JSON.parse(line.slice(6))));
     }

@@ -1,69 +1,78 @@
-// Start-up, the connection, and the keys.
+// Start-up, what the address shows, the theme, and the keys.
 
 import * as api from "./api.js";
-import * as composer from "./composer.js";
-import { $ } from "./render.js";
-import * as roster from "./roster.js";
+import "./board.js";
+import "./calls.js";
+import "./composer.js";
+import { stayConnected, useToken } from "./connection.js";
+import { $, tell } from "./dom.js";
+import { patternFor } from "./matches.js";
+import * as search from "./search.js";
+import { on, session } from "./session.js";
 import * as transcript from "./transcript.js";
 
-let retryNow = () => {};
+let owed = false; // what the address names has yet to be shown
+let typing;
 
-function show(state, trouble = "") {
-  $("status").dataset.state = state;
-  $("status").textContent = { live: "Live", lost: "Reconnecting", locked: "Locked" }[state];
-  complain(trouble);
-}
-
-function complain(trouble) {
-  $("trouble").textContent = trouble;
-  $("trouble").hidden = !trouble;
-}
-
-const failed = (error) => complain(`That did not load: ${error.message}.`);
-
-function takeTokenFromLink() {
-  if (!location.hash.startsWith("#token=")) return;
-  api.keepToken(location.hash);
-  history.replaceState(null, "", location.pathname);
-  retryNow();
-}
-
-async function stayConnected() {
-  let cursor = null;
-  let pause = 250;
-  const opened = (room) => {
-    pause = 250;
-    $("login").close();
-    $("room").textContent = room.split(/[\\/]/).filter(Boolean).pop() ?? room;
-    $("room").title = room;
-    document.title = `${$("room").textContent} · agenvo`;
-    show("live");
-    roster.load().catch(failed);
-  };
-  const received = (messages) => {
-    cursor = messages.at(-1).id;
-    transcript.arrived(messages);
-    roster.arrived(messages);
-  };
-  for (;;) {
-    let refusal = null;
-    try {
-      composer.allow(await api.grant());
-      cursor ??= (await transcript.open("")).at(-1)?.id ?? "";
-      await api.follow(cursor, opened, received);
-    } catch (error) {
-      if (error instanceof api.Refused) refusal = error;
-    }
-    if (refusal?.status === 401) {
-      show("locked");
-      if (!$("login").open) $("login").showModal();
-    } else {
-      show("lost", refusal?.message ?? "The connection is lost. Messages will catch up when it is back.");
-    }
-    pause = Math.min(pause * 1.5, 3000);
-    await new Promise((resolve) => setTimeout((retryNow = resolve), pause));
+// The address ends in #tasks, #people, #search=TEXT, #message=ID with or without a search, or nothing.
+async function route() {
+  if (location.hash.startsWith("#token=")) {
+    useToken(location.hash);
+    history.replaceState(null, "", location.pathname);
   }
+  const wanted = new URLSearchParams(location.hash.slice(1));
+  const [message, text] = [wanted.get("message"), wanted.get("search") ?? ""];
+  const view = ["tasks", "people"].find((each) => wanted.has(each)) ?? (text && !message ? "results" : "talk");
+  document.body.dataset.view = view;
+  for (const each of ["talk", "results", "tasks"]) $(each).hidden = each !== view;
+  for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = String(tab.dataset.view === view);
+  clearTimeout(typing);
+  if ($("search").value !== text) $("search").value = text;
+  owed = session.room === null;
+  if (owed) return;
+  search.open(text);
+  if (!message) return;
+  await transcript.openAround(message, patternFor(text)).catch((error) => {
+    owed = api.isUnsure(error);
+    tell($("missing"), `That message did not load: ${api.causeOf(error)}.`);
+  });
 }
+
+function go(hash, replacing = false) {
+  const same = hash === (location.hash || "#");
+  history[replacing || same ? "replaceState" : "pushState"](null, "", hash === "#" ? location.pathname : hash);
+  route();
+}
+
+function toLiveEnd() {
+  go("#");
+  transcript.toEnd();
+}
+
+function write() {
+  if ($("talk").hidden && $("results").hidden) go("#");
+  $("body").focus();
+}
+
+addEventListener("hashchange", route);
+document.addEventListener("click", (event) => {
+  const hash = event.target.closest("a[href^='#']")?.getAttribute("href");
+  if (!hash || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  go(hash);
+});
+$("search").addEventListener("input", () => {
+  const text = $("search").value;
+  const show = () => go(`#${text.trim() && new URLSearchParams({ search: text })}`, !$("results").hidden);
+  clearTimeout(typing);
+  typing = setTimeout(show, 250);
+});
+$("latest").addEventListener("click", toLiveEnd);
+on("said", toLiveEnd);
+on("chosen", write);
+on("replying", write);
+on("left", () => (owed = true));
+on("connected", () => owed && route());
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 function applyTheme() {
@@ -76,35 +85,22 @@ $("theme").addEventListener("click", () => {
   applyTheme();
 });
 
-let typing;
-$("search").addEventListener("input", () => {
-  clearTimeout(typing);
-  typing = setTimeout(() => transcript.open($("search").value).catch(failed), 250);
-});
-$("older").addEventListener("click", () => transcript.loadOlder().catch(failed));
-$("composer").addEventListener("said", transcript.toEnd);
-$("login-form").addEventListener("submit", (event) => {
-  event.preventDefault();
-  api.keepToken($("token").value);
-  $("token").value = "";
-  retryNow();
-});
-
 const KEYS = new Map([
   ["/", () => $("search").focus()],
-  ["c", () => $("body").focus()],
+  ["c", write],
   ["j", () => transcript.step(true)],
   ["k", () => transcript.step(false)],
   ["r", transcript.replyToChosen],
+  ["l", toLiveEnd],
+  ["t", () => go($("tasks").hidden ? "#tasks" : "#")],
 ]);
 document.addEventListener("keydown", (event) => {
-  const busy = event.target.matches("input, textarea, select");
+  const busy = event.target.matches("input, textarea, select") || $("login").open;
   if (busy || event.ctrlKey || event.metaKey || event.altKey || !KEYS.has(event.key)) return;
   event.preventDefault();
   KEYS.get(event.key)();
 });
 
-addEventListener("hashchange", takeTokenFromLink);
 applyTheme();
-takeTokenFromLink();
+route();
 stayConnected();

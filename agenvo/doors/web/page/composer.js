@@ -1,79 +1,69 @@
-// The box for speaking. The draft outlives a failed send, and a reload.
+// The box for speaking.
 
+import { addressees } from "./addressees.js";
 import * as api from "./api.js";
-import { $, excerpt } from "./render.js";
+import { $, tell } from "./dom.js";
+import { draft } from "./draft.js";
+import { addresseesOf, excerpt } from "./labels.js";
+import { emit, me, on } from "./session.js";
 
-const offered = new Set([""]);
-let answering = null;
+const GONE = "the message that it answered is not in this room, so it is no longer a reply";
+const to = addressees($("to"), () => save());
+let answering = null; // {id, label}
 
-// A token for one name fixes the name, and one that is read-only leaves nothing to write in.
-export function allow({ speaker, read_only }) {
-  $("speaker").readOnly = speaker !== null;
-  if (speaker !== null) $("speaker").value = speaker;
-  $("composer").hidden = read_only;
+function answer(message) {
+  answering = message ?? null;
+  $("replying").hidden = !answering;
+  $("replying-to").textContent = answering ? `Replying to ${answering.label}` : "";
 }
 
-export function offer(speaker) {
-  if (offered.has(speaker)) return;
-  offered.add(speaker);
-  $("to").append(new Option(speaker.slice(0, 80), speaker));
+// Returns false, and ends the reply, if the room has lost the message that it is to.
+async function canAnswer() {
+  const asked = answering;
+  if (!asked || (await api.ask("room", { has: asked.id })).has || asked !== answering) return true;
+  answer(null);
+  save();
+  return false;
 }
 
-export function address(speaker, focus = false) {
-  offer(speaker);
-  $("to").value = speaker;
-  if (focus) $("body").focus();
+const save = draft($("composer"), {
+  read: () => ({ body: $("body").value, to: to.all(), fyi: $("fyi").checked, answering }),
+  write(found) {
+    $("body").value = found.body ?? "";
+    $("fyi").checked = found.fyi ?? false;
+    to.set(found.to ?? []);
+    answer(found.answering);
+  },
+  async send(post) {
+    if (!(await canAnswer())) throw new api.Refused(409, GONE);
+    const fields = { body: $("body").value, to: to.all(), reply_to: answering?.id, fyi: $("fyi").checked };
+    await post("messages", fields);
+    emit("said");
+    return { to: fields.reply_to ? [] : fields.to };
+  },
+});
+
+function stopReplying() {
+  answer(null);
+  to.set([]);
+  save();
 }
 
-export function replyTo(message) {
-  answering = message;
-  $("replying").hidden = !message;
-  $("replying-to").textContent = message ? `Replying to ${excerpt(message)}` : "";
-  address(message && message.speaker !== $("speaker").value ? message.speaker : "", true);
-}
-
-function keepDraft() {
-  try {
-    sessionStorage.setItem("draft", $("body").value);
-    localStorage.setItem("speaker", $("speaker").value);
-  } catch {
-    // Too large to store; it is still in the box.
-  }
-}
-
-async function send(event) {
-  event.preventDefault();
-  const body = $("body").value;
-  if (!body.trim() || $("send").disabled) return;
-  $("send").disabled = $("body").readOnly = $("unsent").hidden = true;
-  try {
-    const to = $("to").value ? [$("to").value] : [];
-    await api.say({ speaker: $("speaker").value, body, to, reply_to: answering?.id, fyi: $("fyi").checked });
-    $("body").value = "";
-    $("fyi").checked = false;
-    if (answering) replyTo(null);
-    keepDraft();
-    $("composer").dispatchEvent(new Event("said"));
-  } catch (error) {
-    const cause = error instanceof api.Refused ? error.message : "the server did not answer";
-    $("unsent").textContent = `Not sent: ${cause}. Your draft is kept.`;
-    $("unsent").hidden = false;
-  } finally {
-    $("send").disabled = $("body").readOnly = false;
-  }
-}
-
-$("body").value = sessionStorage.getItem("draft") ?? "";
-$("speaker").value = localStorage.getItem("speaker") ?? "";
-$("composer").addEventListener("input", keepDraft);
-$("composer").addEventListener("submit", send);
-$("no-reply").addEventListener("click", () => replyTo(null));
+on("entered", async () => {
+  if (!(await canAnswer().catch(() => true))) tell($("unsent"), `Your draft is kept, but ${GONE}.`);
+});
+on("chosen", (speaker) => {
+  to.set([...to.all(), speaker]);
+  save();
+});
+on("replying", (message) => {
+  answer({ id: message.id, label: excerpt(message) });
+  to.set(message.speaker === me() ? addresseesOf(message) : [message.speaker]);
+  save();
+});
+$("no-reply").addEventListener("click", stopReplying);
 $("body").addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && !event.shiftKey && !event.isComposing) {
-    event.preventDefault();
-    $("composer").requestSubmit();
-  } else if (event.key === "Escape") {
-    if (answering) replyTo(null);
-    else $("scroller").focus();
-  }
+  if (event.key !== "Escape") return;
+  if (answering) stopReplying();
+  else $("scroller").focus();
 });

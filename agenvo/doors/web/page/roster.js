@@ -1,62 +1,39 @@
-// Who has spoken: counted once by the server, then kept up to date from the stream.
+// Who has spoken, and the state of each agent that the server's machine knows of.
 
 import * as api from "./api.js";
-import { address, offer } from "./composer.js";
-import { $, avatar, button, element, name } from "./render.js";
+import { $, button, element, reconcile, tell } from "./dom.js";
+import { ago, avatar, name } from "./labels.js";
+import { refreshing } from "./refresh.js";
+import { emit, on } from "./session.js";
 
-const MOST_SHOWN = 200;
-let speakers = null;
-let early = []; // what arrived while the server was counting
-let loading = false;
+export const known = new Set();
 
-function ago(text) {
-  const minutes = Math.floor((Date.now() - new Date(text)) / 60000);
-  if (isNaN(minutes)) return "some time ago";
-  if (minutes < 1) return "just now";
-  if (minutes < 60) return `${minutes} min ago`;
-  return minutes < 2880 ? `${Math.floor(minutes / 60)} h ago` : `${Math.floor(minutes / 1440)} days ago`;
+function row({ speaker }) {
+  const [state, said, problem] = [element("span", "state"), element("small"), element("small", "problem")];
+  const top = element("span", "top", name(speaker), state);
+  const choose = button("", () => emit("chosen", speaker), avatar(speaker), top, said, problem);
+  choose.title = "Write to this speaker";
+  const made = element("li", "", choose);
+  made.show = (each) => {
+    tell(state, each.state ?? "");
+    state.dataset.state = each.state ?? "";
+    const history = each.count ? `${each.count.toLocaleString()} said · ${ago(each.last_at)}` : "has not spoken";
+    tell(said, each.unheard ? `${each.unheard.toLocaleString()} unheard · ${history}` : history);
+    tell(problem, each.problem ?? "");
+  };
+  return made;
 }
 
-function draw() {
-  if (!speakers) return;
-  const rows = [...speakers.values()].sort((a, b) => (a.last_id < b.last_id ? 1 : -1)).slice(0, MOST_SHOWN);
-  const focused = document.activeElement.closest("#roster button")?.value;
-  const items = rows.map(({ speaker, count, last_at }) => {
-    const note = element("small", "", `${count.toLocaleString()} said · ${ago(last_at)}`);
-    const choose = button("", () => address(speaker, true), avatar(speaker), name(speaker), note);
-    choose.value = speaker;
-    choose.title = "Write to this speaker";
-    offer(speaker);
-    return element("li", "", choose);
-  });
-  $("roster").replaceChildren(...items);
-  items.find((item) => item.firstChild.value === focused)?.firstChild.focus();
+// In the order of their names, so that nobody moves by speaking.
+function show({ speakers, left_out }) {
+  speakers.sort((a, b) => a.speaker.localeCompare(b.speaker));
+  known.clear();
+  for (const each of speakers) known.add(each.speaker);
+  reconcile($("roster"), speakers, (each) => each.speaker, row);
+  reconcile($("names"), [...known], String, (each) => new Option(each));
+  tell($("roster-note"), left_out ? `And ${left_out.toLocaleString()} who spoke longer ago.` : "");
+  emit("listed");
 }
 
-export async function load() {
-  if (speakers || loading) return;
-  loading = true;
-  try {
-    speakers = new Map((await api.who()).map((row) => [row.speaker, row]));
-    arrived(early);
-    early = [];
-  } finally {
-    loading = false;
-  }
-}
-
-export function arrived(messages) {
-  if (!speakers) {
-    early = early.concat(messages);
-    return;
-  }
-  for (const { speaker, id, created_at } of messages) {
-    const row = speakers.get(speaker) ?? { count: 0, last_id: "" };
-    if (id > row.last_id) {
-      speakers.set(speaker, { speaker, count: row.count + 1, last_id: id, last_at: created_at });
-    }
-  }
-  draw();
-}
-
-setInterval(draw, 30000);
+on("arrived", refreshing(() => api.ask("roster"), show, 3000));
+on("left", () => show({ speakers: [] }));

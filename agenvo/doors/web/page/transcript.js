@@ -1,110 +1,189 @@
-// The list of messages: in id order, each once, however they arrive.
+// A window on the conversation: an unbroken run of messages, which may reach the live end.
 
 import * as api from "./api.js";
-import { replyTo } from "./composer.js";
-import { $, avatar, body, button, element, excerpt, name, time } from "./render.js";
+import { $, steadily, tell } from "./dom.js";
+import { article, discard, isForMe } from "./message.js";
+import { emit, on, session } from "./session.js";
 
-const PAGE = 60;
-const MOST_SHOWN = 1000;
+export const PAGE = 60;
+const MOST_SHOWN = 300;
+const PACE_MS = 100; // between drawings, so that a busy room leaves time for the keyboard
 const list = $("messages");
 const scroller = $("scroller");
-const shown = new Map();
-let search = "";
-let view = 0; // counts changes of the search, so that a late answer to an old one is dropped
+let live = true; // the window ends at the newest message
+let pinned = true; // and is scrolled there
+let top = 0;
+let recent = []; // the newest messages, in order and with no gap
+let floor = null; // an id after which `recent` has everything; null before the first connection
+let view = 0; // counts the windows, so that a late answer for an earlier one is dropped
+let timer = 0;
+let unreadAfter = null;
 
-const atEnd = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60;
-let pinned = true;
+const firstId = () => list.firstElementChild?.id ?? "";
+const lastId = () => list.lastElementChild?.id ?? "";
+const shown = (id) => list.children.namedItem(id);
 
-export function toEnd() {
-  scroller.scrollTop = scroller.scrollHeight;
-  pinned = true;
-  $("latest").hidden = true;
+export const isAtEnd = () => live && pinned && !$("talk").hidden;
+
+// Any scrolling upwards lets go of the end, however little, and so does a body that unfolds.
+function notePlace(resized = false) {
+  if (!scroller.offsetHeight) return;
+  const gap = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
+  if (gap < 4) pinned = live;
+  else if (resized || scroller.scrollTop < top - 1) pinned = false;
+  top = scroller.scrollTop;
 }
 
-function quote(id) {
-  const label = () => (shown.has(id) ? excerpt(shown.get(id)) : "an earlier message");
-  const made = button("quote", follow, `↳ ${label()}`);
-  made.dataset.id = id;
-  async function follow() {
-    if (shown.has(id)) return $(id).focus();
-    const [earlier] = await api.hear({ id }).catch(() => []);
-    made.textContent = `↳ ${earlier ? `${earlier.speaker.slice(0, 80)}: ${earlier.body.slice(0, 4000)}` : "that message can't be found"}`;
-    made.classList.add("open");
-  }
-  return made;
+function update() {
+  if (pinned) scroller.scrollTop = scroller.scrollHeight;
+  top = scroller.scrollTop;
+  $("newer").hidden = live;
+  $("latest").hidden = live && pinned;
+  tell($("empty"), list.firstElementChild || floor === null ? "" : "Nobody has spoken yet.");
+  drawUnreadLine();
+  scroller.dispatchEvent(new Event("moved"));
 }
 
-function article(message) {
-  const to = [message.to].flat().filter((each) => each && typeof each === "string");
-  const head = element("header", "", name(message.speaker));
-  if (to.length) head.append("to", ...to.slice(0, 20).map(name), to.length > 20 ? "…" : "");
-  head.append(time(message.created_at));
-  if (message.fyi === true) head.append(element("span", "tag", "fyi"));
-  head.append(button("reply", () => replyTo(message), "Reply"));
-  const made = element("article", message.fyi === true ? "fyi" : "", avatar(message.speaker), head);
-  if (typeof message.reply_to === "string" && message.reply_to) made.append(quote(message.reply_to));
-  made.append(...body(message.body, search));
-  made.id = message.id;
-  made.tabIndex = -1;
-  return made;
+function drawUnreadLine() {
+  let first = null;
+  for (let at = list.lastElementChild; unreadAfter !== null && at?.id > unreadAfter; at = at.previousElementSibling) first = at;
+  if (first === list.firstElementChild && !$("older").hidden) first = null; // it lies further up
+  const former = list.querySelector(".first-unread");
+  if (former === first) return;
+  former?.classList.remove("first-unread");
+  first?.classList.add("first-unread");
+  if (pinned) top = scroller.scrollTop = scroller.scrollHeight;
 }
 
-function insert(messages) {
-  for (const message of messages.toSorted((a, b) => (a.id < b.id ? -1 : 1))) {
-    if (shown.has(message.id)) continue;
-    shown.set(message.id, message);
-    let next = null;
-    for (let at = list.lastElementChild; at?.id > message.id; at = at.previousElementSibling) next = at;
-    list.insertBefore(article(message), next);
-  }
-  $("empty").hidden = shown.size > 0;
-  $("empty").textContent = search ? "No message matches." : "Nobody has spoken yet.";
+export function markUnreadAfter(id) {
+  unreadAfter = id;
+  drawUnreadLine();
 }
 
-// Shows the latest messages that match a search, and returns them.
-export async function open(text = search) {
-  const mine = ++view;
-  search = text;
-  shown.clear();
-  list.replaceChildren();
-  $("older").hidden = true;
-  const page = await api.hear({ last: PAGE, grep: text });
-  if (mine === view) {
-    insert(page);
-    $("older").hidden = page.length < PAGE;
-    toEnd();
-  }
-  return page;
+function drawn(messages, pattern) {
+  const atHand = new Map(messages.map((each) => [each.id, each]));
+  const resized = () => (notePlace(true), update());
+  return messages.map((each) => {
+    const answered = typeof each.reply_to === "string" && (atHand.get(each.reply_to) ?? shown(each.reply_to)?.message);
+    return article(each, answered, pattern?.(each), resized);
+  });
 }
 
-export async function loadOlder() {
-  const mine = view;
-  const first = list.firstElementChild;
-  const page = await api.hear({ last: PAGE, grep: search, before: first?.id });
-  if (mine !== view || first !== list.firstElementChild) return;
-  const fromEnd = scroller.scrollHeight - scroller.scrollTop;
-  insert(page);
-  for (const link of list.querySelectorAll(".quote:not(.open)")) {
-    if (shown.has(link.dataset.id)) link.textContent = `↳ ${excerpt(shown.get(link.dataset.id))}`;
-  }
-  $("older").hidden = page.length < PAGE;
-  scroller.scrollTop = scroller.scrollHeight - fromEnd;
+function replace(messages, hasOlder, pattern) {
+  view++;
+  [...list.children].forEach(discard);
+  list.append(...drawn(messages, pattern));
+  $("older").hidden = !hasOlder;
 }
 
-export function arrived(messages) {
-  const wanted = messages.filter((each) => each.body.toLowerCase().includes(search.toLowerCase()));
-  if (!wanted.length) return;
-  insert(wanted);
-  if (!pinned) {
-    $("latest").hidden = false;
-    return;
-  }
-  while (shown.size > MOST_SHOWN) {
-    shown.delete(list.firstElementChild.id);
-    list.firstElementChild.remove();
+// Makes a change above what is in sight, which stays where it is.
+function keepingPlace(change) {
+  const mark = [...list.children].find((each) => each.getBoundingClientRect().bottom > scroller.offsetTop);
+  const before = mark?.getBoundingClientRect().top;
+  change();
+  if (mark?.isConnected) scroller.scrollTop += mark.getBoundingClientRect().top - before;
+  top = scroller.scrollTop;
+}
+
+function trimTop() {
+  while (list.childElementCount > MOST_SHOWN) {
+    discard(list.firstElementChild);
     $("older").hidden = false;
   }
-  toEnd();
+}
+
+// Brings a live window up to the newest message, or lets it fall behind if its reader has.
+function draw() {
+  timer = 0;
+  notePlace();
+  const fresh = live ? recent.filter((each) => each.id > lastId()) : [];
+  const joins = lastId() >= floor;
+  if (fresh.length && pinned && (!joins || fresh.length > 2 * PAGE)) {
+    replace(recent.slice(-PAGE), floor !== "" || recent.length > PAGE);
+  } else if (fresh.length && (pinned || (joins && list.childElementCount + fresh.length < 2 * MOST_SHOWN))) {
+    list.append(...drawn(fresh));
+    if (pinned) trimTop();
+  } else if (fresh.length) {
+    live = false;
+  }
+  update();
+}
+
+function remember(messages) {
+  recent = recent.concat(messages.filter((each) => each.id > (recent.at(-1)?.id ?? "")));
+  if (recent.length > MOST_SHOWN) floor = recent.splice(0, recent.length - MOST_SHOWN).at(-1).id;
+}
+
+// Takes the room's latest page, which may or may not join on to what we have.
+function catchUp(latest) {
+  const whole = latest.length < PAGE;
+  if (floor === null || !(whole || latest[0].id <= recent.at(-1)?.id)) {
+    [recent, floor] = [[], whole ? "" : latest[0].id];
+  }
+  remember(latest);
+  steadily(list, draw);
+}
+
+export function toEnd() {
+  view++;
+  if (!live) replace([], false);
+  live = pinned = true;
+  top = 0;
+  tell($("missing"), "");
+  draw();
+}
+
+// Opens the conversation around a message. A pattern is marked in it.
+export async function openAround(id, pattern) {
+  const mine = ++view;
+  tell($("missing"), "");
+  if (!shown(id)) {
+    const half = PAGE / 2;
+    const sides = [{ before: id, last: half }, { id }, { after: id, limit: half }];
+    const [before, own, after] = await Promise.all(sides.map((filters) => api.hear(filters)));
+    if (mine !== view) return;
+    if (!own.length) return tell($("missing"), "That message is not in this room. It may have been deleted.");
+    replace([...before, ...own, ...after], before.length === half);
+    live = after.length < half;
+    id = own[0].id;
+  }
+  if (pattern) {
+    const [marked] = drawn([shown(id).message], () => pattern);
+    shown(id).replaceWith(marked);
+  }
+  pinned = false;
+  update();
+  list.querySelector(".target")?.classList.remove("target");
+  shown(id).classList.add("target");
+  shown(id).focus({ preventScroll: true });
+  const aim = shown(id).querySelector(".body mark") ?? shown(id);
+  aim.scrollIntoView({ block: aim.offsetHeight > scroller.clientHeight ? "start" : "center" });
+  draw();
+}
+
+async function loadOlder() {
+  const [mine, first] = [view, firstId()];
+  const page = await api.hear({ last: PAGE, before: first });
+  if (mine !== view || first !== firstId()) return;
+  keepingPlace(() => {
+    list.prepend(...drawn(page));
+    $("older").hidden = page.length < PAGE;
+  });
+  pinned = false;
+  for (; list.childElementCount > MOST_SHOWN; live = false) discard(list.lastElementChild);
+  update();
+}
+
+async function loadNewer() {
+  const [mine, last] = [view, lastId()];
+  const page = await api.hear({ limit: PAGE, after: last });
+  if (mine !== view || last !== lastId()) return;
+  keepingPlace(() => {
+    list.append(...drawn(page));
+    trimTop();
+  });
+  live = page.length < PAGE;
+  draw();
 }
 
 export function step(forward) {
@@ -114,13 +193,37 @@ export function step(forward) {
 }
 
 export function replyToChosen() {
-  const message = shown.get((document.activeElement.closest("article") ?? list.lastElementChild)?.id);
-  if (message) replyTo(message);
+  const chosen = document.activeElement.closest("#messages article") ?? list.lastElementChild;
+  if (chosen) emit("replying", chosen.message);
 }
 
+for (const [id, load] of [["older", loadOlder], ["newer", loadNewer]]) {
+  const label = $(id).textContent;
+  const failed = (error) => ($(id).textContent = `That did not load: ${api.causeOf(error)}. Try again`);
+  $(id).addEventListener("click", () => load().then(() => ($(id).textContent = label), failed));
+}
 scroller.addEventListener("scroll", () => {
-  pinned = atEnd();
-  if (pinned) $("latest").hidden = true;
+  const before = pinned;
+  notePlace();
+  if (pinned !== before) update();
 });
-new ResizeObserver(() => pinned && toEnd()).observe(scroller);
-$("latest").addEventListener("click", toEnd);
+new ResizeObserver(() => pinned && update()).observe(scroller);
+
+on("left", () => {
+  [recent, floor, unreadAfter] = [[], null, null];
+  replace([], false);
+  toEnd();
+});
+on("connected", catchUp);
+on("arrived", (messages) => {
+  remember(messages);
+  timer ||= setTimeout(() => steadily(list, draw), PACE_MS);
+});
+on("said", async () => {
+  const visit = session.visit;
+  const latest = await api.hear({ last: PAGE }).catch(() => null); // a bucket's stream may lag
+  if (latest && visit === session.visit) catchUp(latest);
+});
+on("renamed", () => {
+  for (const each of list.children) each.classList.toggle("for-me", isForMe(each.message));
+});

@@ -1,29 +1,27 @@
-"""A room for asyncio. What may block runs in the loop's executor, and waiting takes no thread."""
+"""A room for asyncio. What may block runs in threads, and waiting takes none."""
 
 from __future__ import annotations
 
 import asyncio
 import os
-import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from .errors import report
-from .hub import Follower, Hub
-from .listener import FOR_EVER, Listener
-from .message import Message, check_flag
-from .query import Query, check_seconds
-from .room import Room
+from ..errors import report
+from ..hub import Follower
+from ..listener import FOR_EVER, patiently
+from ..message import Message, check_flag
+from ..query import Query, check_seconds
+from ..room import Room
+from .bell import Bell
+from .threads import in_thread
 
 if TYPE_CHECKING:
-    from .views.roster import Activity
-    from .when import When
+    from ..views.roster import Activity
+    from ..when import When
 
-_LINGER_SECONDS = 5.0  # for which a room is watched when nobody waits
 _LONGEST_SLEEP = 60.0
 
 
@@ -58,7 +56,7 @@ class AsyncRoom:
     ) -> Message:
         """See `Room.say`. If it is cancelled, the message is stored once or not at all."""
         say = partial(self.sync.say, speaker, body, to=to, reply_to=reply_to, fyi=fyi)
-        return await asyncio.to_thread(say, unless_said_after=unless_said_after)
+        return await in_thread(self.name, partial(say, unless_said_after=unless_said_after))
 
     def hear(
         self,
@@ -89,7 +87,7 @@ class AsyncRoom:
         return Hearing(self.sync, query, FOR_EVER if check_flag(follow, "follow") else seconds)
 
     async def who(self) -> list[Activity]:
-        return await asyncio.to_thread(self.sync.who)
+        return await in_thread(self.name, self.sync.who)
 
 
 class Hearing:
@@ -98,7 +96,6 @@ class Hearing:
     def __init__(self, room: Room, query: Callable[[], Query], seconds: float) -> None:
         self._room, self._make_query, self._seconds = room, query, seconds
         self._follower: Follower | None = None
-        self._identity = ""
         self._left = FOR_EVER  # of the limit
         self._ready: deque[Message] = deque()
         self._looking: Iterator[list[Message]] | None = None
@@ -134,14 +131,14 @@ class Hearing:
         follower = self._follower
         if self._step or self._looking or not follower:
             if not self._step:
-                self._step = asyncio.get_running_loop().run_in_executor(None, self._look)
+                self._step = in_thread(self._room.name, self._look)
                 self._step.add_done_callback(lambda step: step.cancelled() or step.exception())
             await asyncio.shield(self._step)
             self._step = None
         elif follower.over or (self._heard and self._seconds != FOR_EVER):
             self._ended = True
         else:
-            bell = _Bell.of(self._room, self._identity)
+            bell = Bell.of(self._room)
             await bell.wait(follower, follower.pause(_LONGEST_SLEEP))
             if (news := follower.from_hub(bell.hub)) is None:
                 self._looking = follower.from_room()
@@ -151,11 +148,11 @@ class Hearing:
     def _look(self) -> None:
         """Read one batch. This alone runs in a thread."""
         if not self._follower:
-            query, self._identity = self._make_query(), self._room.identity
+            query = patiently(self._make_query, self._seconds, self._room.warn)
             self._left = query.limit or FOR_EVER
             self._follower = Follower(self._room.listen(query, self._seconds))
             if self._seconds:
-                self._follower.from_hub(_Bell.of(self._room, self._identity).hub)
+                self._follower.from_hub(Bell.of(self._room).hub)
             else:
                 self._follower.over = True
             self._looking = self._follower.from_room()
@@ -164,64 +161,3 @@ class Hearing:
             self._ready.extend(batch)
         else:
             self._looking = None
-
-
-_bells: dict[str, _Bell] = {}
-_lock = threading.Lock()
-
-
-class _Bell:
-    """Wakes this process's waiters on one room, in whichever loops they are."""
-
-    def __init__(self, room: Room, identity: str) -> None:
-        self._room, self._identity, self._used = room, identity, time.monotonic()
-        self._waiters: dict[asyncio.AbstractEventLoop, set[asyncio.Future[None]]] = {}
-        self.hub = Hub(self._listen, lambda _: None, self._ring, self._end_if_unused)
-
-    @staticmethod
-    def of(room: Room, identity: str) -> _Bell:
-        with _lock:
-            bell = _bells.get(identity)
-            if not (bell and bell.hub.running()):
-                bell = _bells[identity] = _Bell(room, identity)
-            # If the hub has to begin again, the latest token is the likeliest to be good.
-            bell._room, bell._used = room, time.monotonic()
-            return bell
-
-    def _listen(self, query: Query, seconds: float) -> Listener:
-        return self._room.listen(query, seconds)
-
-    async def wait(self, follower: Follower, seconds: float) -> None:
-        loop = asyncio.get_running_loop()
-        woken = loop.create_future()
-        with _lock:
-            self._waiters.setdefault(loop, set()).add(woken)
-        timer = loop.call_later(seconds, _wake, [woken])
-        try:
-            if follower.is_up_with(self.hub):
-                await woken
-        finally:
-            timer.cancel()
-            with _lock:
-                self._waiters.get(loop, set()).discard(woken)
-                self._used = time.monotonic()
-
-    def _ring(self) -> None:
-        with _lock:
-            waiters, self._waiters = self._waiters, {}
-        for loop, futures in waiters.items():
-            with suppress(RuntimeError):  # the loop is closed
-                loop.call_soon_threadsafe(_wake, futures)
-
-    def _end_if_unused(self) -> None:
-        with _lock:
-            waiting = any(each and not loop.is_closed() for loop, each in self._waiters.items())
-            if not waiting and time.monotonic() - self._used > _LINGER_SECONDS:
-                self.hub.close()
-                del _bells[self._identity]
-
-
-def _wake(futures: Iterable[asyncio.Future[None]]) -> None:
-    for future in futures:
-        if not future.done():
-            future.set_result(None)
