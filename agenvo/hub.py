@@ -11,6 +11,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
+from typing import NamedTuple
 
 from .errors import AgenvoError, explained
 from .listener import FOR_EVER, Listener
@@ -24,6 +25,16 @@ _RETRY_SECONDS = 0.5
 _NOWHERE = "~"
 
 Listen = Callable[[Query, float], Listener]
+
+
+class News(NamedTuple):
+    """The hub's counts, and its latest messages, which join on to any position from `floor` on."""
+
+    version: int
+    upsets: int
+    seen: int
+    floor: str
+    messages: list[Message]
 
 
 class Hub:
@@ -61,13 +72,14 @@ class Hub:
             if version == self.version:
                 self._changed.wait(seconds)
 
-    def after(self, position: str) -> tuple[int, int, str, list[Message]]:
-        """Return the version, the upsets, and an id with all that has been heard after it."""
+    def after(self, position: str) -> News:
         with self._changed:
             new = list(takewhile(lambda each: each.id > position, reversed(self._ring)))[::-1]
             newest = self._ring[-1].id if self._ring else self._floor
             ahead = position > newest and not self.trouble
-            return self.version, self.upsets, _NOWHERE if ahead else self._floor, new
+            return News(
+                self.version, self.upsets, self.seen, _NOWHERE if ahead else self._floor, new
+            )
 
     def _watch(self) -> None:
         while not self._closed.is_set():
@@ -138,23 +150,33 @@ class Follower:
         self.over = False  # the listener's time is up, and it has had its last look
         self._hub: Hub | None = None
         self._upsets = 0
+        self._seen = 0  # how many the hub had heard when we last read the room
         self._settled = False
 
     def from_hub(self, hub: Hub) -> list[Message] | None:
         """Return what is new, without touching the room, or None if only that can tell."""
-        listener, before = self.listener, (self.version, self._upsets)
-        self.version, self._upsets, floor, messages = hub.after(listener.position)
-        former, self._hub = self._hub, hub
-        self.over = listener.seconds_left <= 0
-        if former is not hub or self._upsets != before[1]:
-            if former:
-                listener.doubt()
+        news = hub.after(self.listener.position)
+        self.over = self.listener.seconds_left <= 0
+        upset = self._hub is not hub or self._upsets != news.upsets
+        if upset and self._hub:
+            self.listener.doubt()
+        found = None if upset or self.over else self._adopt(news)
+        self._hub, self.version, self._upsets = hub, news.version, news.upsets
+        if found is None:
+            self._seen = news.seen
+        return found
+
+    def _adopt(self, news: News) -> list[Message] | None:
+        # One that the hub had heard, and our look then did not find, may have been deleted.
+        fresh = len(news.messages) <= news.seen - self._seen
+        if not (news.messages and fresh):
+            if self.listener.behind:
+                return None
+            if news.version == self.version:
+                return []
+        if not fresh or news.floor == _NOWHERE:
             return None
-        if self.over or (listener.behind and not messages):
-            return None
-        if self.version == before[0] and not messages:
-            return []
-        return None if floor == _NOWHERE else listener.adopt(floor, messages)
+        return self.listener.adopt(news.floor, news.messages)
 
     def is_up_with(self, hub: Hub) -> bool:
         return hub is self._hub and hub.version == self.version

@@ -7,6 +7,7 @@ actor.py '{"takes": 5}' ROOM SPEAKER               take each task named on stdin
 gate, pause        wait for a line before those calls; seconds between them
 skew               seconds added to the clock
 fault, step        before that system call or request: kill, pause, or a full disk from then on
+at_renames         only renames count as steps; nothing else changes what a restart finds
 uid, groups, umask who to be
 dies_claiming      killed once a message has its place in the order, and before it is published
 dies_answering     killed just after a message is published
@@ -90,6 +91,8 @@ if "umask" in given:
     os.umask(given["umask"])
 if "fault" in given and "://" in sys.argv[2]:
     bucket.Bucket._call = stepped(bucket.Bucket._call, None)
+elif "at_renames" in given:
+    os.replace = stepped(os.replace, None)
 elif "fault" in given:
     importlib.import_module("agenvo.cli.say")
     importlib.import_module("agenvo.store.local")

@@ -9,6 +9,8 @@ from sessions import Session, Started, repository
 from support import missing, package, program
 from web import SECRET, open_browser, serving
 
+from agenvo.doors.runner.model.providers import KEY_VARIABLES, PROVIDERS
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -30,9 +32,13 @@ def private_state(tmp_path, monkeypatch):
     for name in list(os.environ):
         own = name in ("AGENVO_AS", "AGENVO_RUN", "AGENVO_TOKEN", "NO_COLOR", "XDG_CONFIG_HOME")
         if own or name.startswith(
-            ("CLAUDE", "CODEX_", "GEMINI_", "COPILOT_", "OPENCODE_", "PI_", "QWEN_")
+            ("CLAUDE", "CODEX_", "GEMINI_", "COPILOT_", "OPENCODE_", "PI_", "QWEN_", "DISCORD_")
         ):
             monkeypatch.delenv(name)
+    for name in KEY_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+    for provider in PROVIDERS.values():  # so that no preset leads beyond loopback
+        monkeypatch.setenv(provider.base_variable, "http://127.0.0.1:1")
 
 
 @pytest.fixture
@@ -93,9 +99,7 @@ def browser():
 @pytest.fixture
 def tab(browser):
     """Return a maker of tabs. Those with no options of their own share a profile."""
-    # Firefox can't be told to emulate these.
-    plain = dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null")
-    contexts, problems = [browser.new_context(**plain)], []
+    contexts, problems = [browser.new_context()], []
 
     def make(**options):
         contexts.extend([browser.new_context(**options)] if options else [])

@@ -54,6 +54,7 @@ def test_says_and_hears_as_the_room_does(anywhere):
 
 
 @pytest.mark.parametrize("kind", ["room", "address"])
+@pytest.mark.long
 def test_thousand_waiters_need_no_thread_each(request, kind):
     location = request.getfixturevalue(kind)
 
@@ -166,6 +167,7 @@ def test_server_that_hangs_holds_up_no_other_room_and_not_the_end(room):
         asyncio.run(main(f"http://127.0.0.1:{deaf.getsockname()[1]}"))
 
 
+@pytest.mark.long
 def test_token_that_expires_does_not_hear_on_through_anothers_watcher(address):
     async def main():
         lasting = AsyncRoom(address)

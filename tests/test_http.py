@@ -192,6 +192,15 @@ def test_listener_that_falls_off_the_ring_of_a_remade_room_starts_over(room, mon
         assert next(filter(None, batches), None) == said
 
 
+def test_deleted_message_is_not_sent_from_memory(served, room):
+    first = Room(room).say("a", "first")
+    secret = Room(room).say("a", "secret" * 100_000)
+    eventually(lambda: metrics(served)["agenvo_messages_seen_total",] == 2)
+    (room / secret.file).unlink()
+    assert served.get(f"/messages?all&after={first.id}&wait=1.2") == []
+    assert not list(Room(served.address, token=served.token).fetch([secret.file]))
+
+
 def test_metrics(served):
     served.open("/messages", {"speaker": "a", "body": "x"}).close()
     served.open("/made-up").close()

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from playwright.sync_api import expect
+from proxies import listening, splice
 from support import Running, actor, agenvo, bodies, everything, place
 from web import SECRET, Served, visit
 
@@ -51,6 +52,7 @@ def test_restart_loses_and_doubles_nothing_and_keeps_the_draft(page, room):
 
 
 @pytest.mark.parametrize("form", ["#composer", "#adder"])
+@pytest.mark.long
 def test_draft_that_was_stored_unacknowledged_is_stored_once(page, room, form):
     Room(room).say("a", "first")
     with Served(room, token="same", command=actor(dies_answering=True)) as served:
@@ -69,6 +71,7 @@ def test_draft_that_was_stored_unacknowledged_is_stored_once(page, room, form):
             page.fill(f"{form} textarea", "once")
 
 
+@pytest.mark.long
 def test_whole_draft_outlives_a_reload_the_tab_and_the_token(tab, room):
     asked = Room(room).say("author", "Ship it?")
     with Served(room) as served:
@@ -96,6 +99,7 @@ def test_whole_draft_outlives_a_reload_the_tab_and_the_token(tab, room):
 
 
 @pytest.mark.parametrize("change", ["another", "anew", "anew, unwatched", "emptied"])
+@pytest.mark.long
 def test_another_room_is_shown_alone(page, room, tmp_path, change):
     Room(room).say("old", "of the old room")
     with Served(room, token="same") as served:
@@ -141,6 +145,7 @@ def test_anyone_can_be_addressed_and_names_are_tidied(page, room):
     assert (said.speaker, said.to) == ("Dana", ("a, b", "silent", "other"))
 
 
+@pytest.mark.long
 def test_stale_token_hides_the_room_and_a_wrong_one_is_named(page, room):
     Room(room).tasks.add("secretive", "private")
     with Served(room) as served:
@@ -175,6 +180,28 @@ def test_token_for_one_name_fixes_it(page, room):
         expect(page.locator(".body")).to_be_visible()
 
 
+@pytest.mark.long
+def test_token_does_not_go_to_another_server_behind_the_same_proxy(tab, room):
+    seen = []
+
+    def handle(front):
+        def up(data):
+            seen.extend([data] * (b" /b/" in data))
+            return re.sub(rb" /[ab]/", b" /", data, count=1)
+
+        splice(front, served.port, up)
+
+    with Served(room) as served, listening(handle) as port:
+        (one := tab()).goto(f"http://127.0.0.1:{port}/a/#token={served.token}")
+        expect(one.locator("#status")).to_have_text("Live")
+        for page in (tab(), one):
+            page.goto(f"http://127.0.0.1:{port}/b/")
+            expect(page.locator("#status")).to_have_text("Locked")
+            page.wait_for_timeout(300)
+    assert seen and served.token.encode() not in b"".join(seen)
+
+
+@pytest.mark.long
 def test_on_a_phone(tab, room):
     place(room, "word\n" * 300 + "|" + "a" * 99 + "|", speaker="n" * 64)
     page = tab(viewport={"width": 390, "height": 700}, is_mobile=True, has_touch=True)

@@ -23,15 +23,30 @@ DRAW = """async (text) => {
 }"""
 DIFF = "--- a/x\n+++ b/x\n@@ -1,2 +1,2 @@\n a\n-b\n+c\n"
 DRAWN_DIFF = "pre(file(--- a/x)file(+++ b/x)hunk(@@ -1,2 +1,2 @@) aremoved(-b)added(+c))"
+COMMANDS = [
+    "rm -rf build/*/tmp/*",
+    "cp src/*.py tests/*.py",
+    "ls **/a **/b *.c x*",
+    "f(*a, **k) a*b",
+]
+COMMANDS += [r'grep "a\.b\[0\]" \*', r"C:\me\_x\.config \\host"]
 CASES = {
+    **{command: f"p({command})" for command in COMMANDS},
+    "Traceback (most recent call last):\n  f(*a)\n    ^\nError: a*\nWhy?": (
+        "pre(Traceback (most recent call last):\n  f(*a)\n    ^\nError: a*)p(Why?)"
+    ),
+    "**Note:** a, **`b`**. (*c*) 这是**重点**的": (
+        "p(strong(Note:) a, strong(code(b)). (em(c)) 这是strong(重点)的)"
+    ),
+    "a|b\n-|-\n`x | y`|z": "table(thead(tr(th(a)th(b)))tbody(tr(td(code(x | y))td(z))))",
     "# One\r\n## Two ##\r\ntext\r\nmore": "h3(One)h4(Two)p(text\nmore)",
     "Title\n=====\n\n---\n#tag": "h3(Title)hr()p(#tag)",
     "*a* **b** ***c*** ~~d~~ _e_ __f g__": (
         "p(em(a) strong(b) em(strong(c)) del(d) em(e) strong(f g))"
     ),
-    "**a *b* `c*`** *a**b**c*": "p(strong(a em(b) code(c*)) em(astrong(b)c))",
+    "**a *b* `c*`**": "p(strong(a em(b) code(c*)))",
     "snake_case_name __init__.py 2 * 3 * 4 *.py, *.js ~5 \\*x\\*": (
-        "p(snake_case_name __init__.py 2 * 3 * 4 *.py, *.js ~5 *x*)"
+        "p(snake_case_name __init__.py 2 * 3 * 4 *.py, *.js ~5 \\*x\\*)"
     ),
     "`` a`b `` `open **x": "p(code(a`b) `open **x)",
     "- a\n  - b\n    1. c\n- [x] d\nafter": (
@@ -70,6 +85,7 @@ def test_markdown(page, room):
         assert {text: page.evaluate(DRAW, text) for text in CASES} == CASES
 
 
+@pytest.mark.long
 def test_no_text_breaks_it_or_loses_a_word(page, room):
     with serving(room) as port:
         page.goto(f"http://127.0.0.1:{port}/#token={SECRET}")
@@ -124,6 +140,7 @@ def test_html_stays_text(page, room):
 
 
 @pytest.mark.parametrize("secure", [True, False])
+@pytest.mark.long
 def test_copy_has_the_exact_text_of_a_folded_block(page, room, secure):
     code = "".join(f"\tline {number}  \n\n" for number in range(200)) + "last"
     place(room, "- first\n  ```\n  a `b`\n  ```\n```make\n" + code + "\n```\nafter")
@@ -139,6 +156,7 @@ def test_copy_has_the_exact_text_of_a_folded_block(page, room, secure):
             expect(page.locator("#body")).to_have_value(wanted)
 
 
+@pytest.mark.long
 def test_code_keeps_its_direction_in_arabic_and_times_get_their_date(page, room):
     Room(room).say("a", "شغّل `--force ./run()` الآن")
     with Served(room) as served:

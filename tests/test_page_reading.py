@@ -4,6 +4,7 @@ import threading
 import time
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import expect
 from support import everything, fill, place
 from web import Served, visit
@@ -50,6 +51,7 @@ def test_opens_on_the_latest_and_loads_older(page, room):
         expect(page.locator("#older")).to_be_hidden()
 
 
+@pytest.mark.long
 def test_hit_reply_and_own_link_open_the_context_which_pages_both_ways(page, room):
     said = fill(room, 500)
     Room(room).say("a", "answer 500", reply_to=said[40])
@@ -58,6 +60,8 @@ def test_hit_reply_and_own_link_open_the_context_which_pages_both_ways(page, roo
         expect(page.locator(".quote")).to_contain_text("old 40")
         page.click(".quote")
         expect(target).to_have_text("old 40")
+        page.go_back()
+        expect(page.get_by_text("answer 500")).to_be_in_viewport()
         page.fill("#search", "OLD 123")
         page.click(".hit")
         expect(page.locator(".target mark")).to_be_in_viewport()
@@ -84,6 +88,7 @@ def test_hit_reply_and_own_link_open_the_context_which_pages_both_ways(page, roo
         expect(page.locator("#missing")).to_contain_text("not in this room")
 
 
+@pytest.mark.long
 def test_search_covers_names_and_shows_each_match(page, room):
     Room(room).say("Needleman", "by name")
     Room(room).say("a", "to a name", to=[*map(str, range(30)), "needle"])
@@ -125,6 +130,7 @@ def test_search_in_an_outage_and_sending_in_a_search(page, room):
         expect(page.locator("#search")).to_have_value("")
 
 
+@pytest.mark.long
 def test_unfolding_keeps_the_place_however_much_arrives(page, room):
     place(room, "```diff\n" + "".join(f"+line {number}\n" for number in range(500)) + "```")
     with Served(room) as served:
@@ -144,6 +150,25 @@ def test_unfolding_keeps_the_place_however_much_arrives(page, room):
         assert (found := numbers(shown)) == list(range(found[0], 700))
 
 
+@pytest.mark.long
+def test_choosing_a_message_holds_the_view_and_escape_keeps_the_reply(page, room):
+    fill(room, 50)
+    with Served(room) as served:
+        shown = visit(page, served)
+        page.focus("#scroller")
+        page.keyboard.press("k")
+        for number in range(50, 90):
+            Room(room).say("a", f"new {number}")
+        expect(shown).to_have_count(90)
+        expect(page.get_by_text("old 49")).to_be_in_viewport()
+        for key in ("r", "x", "Escape", "l"):
+            page.keyboard.press(key)
+        expect(shown.last).to_be_in_viewport()
+        expect(page.locator("#body")).to_have_value("x")
+        expect(page.locator("#replying")).to_contain_text("old 49")
+
+
+@pytest.mark.long
 def test_no_click_is_lost_in_a_busy_room(page, room):
     for name in "abc":
         Room(room).say(name, "hello\n" * 20)

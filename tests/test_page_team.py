@@ -24,6 +24,7 @@ window.Notification = class extends EventTarget {
 document.hasFocus = () => !window.away;"""
 
 
+@pytest.mark.long
 def test_calls_stand_out_count_notify_and_wait(page, room):
     opened = Room(room)
     opened.say("a", "earlier")
@@ -52,11 +53,13 @@ def test_calls_stand_out_count_notify_and_wait(page, room):
         page.goto("about:blank")
         opened.say("a", "overnight", to="Dana")
         fill(room, 70)
-        page.add_init_script("window.away = true")
         visit(page, served)
         expect(page).to_have_title("(1) room · agenvo")
-        page.click("#older")
+        page.click("#first-unread")
         expect(page.locator(".first-unread .body")).to_have_text("overnight")
+        expect(page.locator(".first-unread")).to_be_in_viewport()
+        page.click("#latest")
+        expect(page).to_have_title("room · agenvo")
 
 
 class Tab:
@@ -111,6 +114,7 @@ BODIES = "[...document.querySelectorAll('.body')].map((each) => each.textContent
 
 
 @posix
+@pytest.mark.long
 def test_frozen_tab_catches_up_and_many_tabs_leave_connections_free(room, tmp_path):
     opened = Room(room)
     opened.say("a", "first")
@@ -134,6 +138,7 @@ def test_frozen_tab_catches_up_and_many_tabs_leave_connections_free(room, tmp_pa
         eventually(lambda: all(each.value(BODIES)[-1] == "to all seven" for each in tabs))
 
 
+@pytest.mark.long
 def test_roster_has_states_and_silent_agents(page, room, project, started):
     connect(project, "claude", room, "--as=busy")
     connect(project, "codex", room, "--as=silent")
@@ -155,19 +160,24 @@ def test_board_is_live_and_a_person_adds_releases_and_drops(page, room):
         return page.locator(f"#tasks-{state} li")
 
     def twice(state, label):
-        for _ in range(2):
-            column(state).first.get_by_role("button", name=label).click()
+        (button := column(state).first.get_by_role("button", name=label)).click()
+        page.wait_for_timeout(550)
+        button.click()
 
     with Served(room) as served:
         visit(page, served, "Dana")
         page.click("nav [data-view=tasks]")
         expect(column("ready")).to_contain_text(["For w"])
         page.select_option("#needs", label="Schema")
-        page.fill("#task-text", "API\nwith details")
-        page.keyboard.press("Enter")
+        page.fill("#task-text", "API")
+        page.keyboard.press("Shift+Enter")
+        page.keyboard.type("with details\n")
         expect(column("blocked")).to_contain_text(["Waits for Schema"])
         tasks.take("w")
         expect(column("held")).to_contain_text(["Held by w"])
+        column("held").get_by_role("button", name="Drop").evaluate(
+            "(it) => [it.click(), it.click()]"
+        )
         twice("held", "Release")
         expect(column("ready")).to_have_count(1)
         told = next(Room(room).hear("w", last=1, for_me=True))

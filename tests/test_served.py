@@ -155,6 +155,7 @@ def test_say_that_gave_up_in_doubt_can_be_repeated_by_another_command(cutter, ro
     assert everything(room) == ["unsure", "other", "unsure"]
 
 
+@pytest.mark.long
 def test_waits_ride_out_an_outage(room, monkeypatch):
     monkeypatch.setenv("AGENVO_TOKEN", SECRET)
     with Served(room, token=SECRET) as server:
@@ -169,6 +170,7 @@ def test_waits_ride_out_an_outage(room, monkeypatch):
         assert ["still trying" in line for line in hear.errors + take.errors] == [True, True]
 
 
+@pytest.mark.long
 def test_runners_wait_for_a_server_that_starts_late(room, monkeypatch):
     monkeypatch.setenv("AGENVO_TOKEN", SECRET)
     with Served(room, token=SECRET) as server:
@@ -246,6 +248,7 @@ def test_connection_that_falls_silent_is_replaced(address, room, monkeypatch):
     assert heard == ["hello"] and len(streams) == 2
 
 
+@pytest.mark.long
 def test_slow_reader_goes_on_after_the_server_has_hung_up(address, room, monkeypatch):
     monkeypatch.setattr(exchange, "PATIENCE_SECONDS", 0.2)
     said = [place(room, "x" * (1 << 20)).name for _ in range(30)]

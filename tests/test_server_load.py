@@ -31,6 +31,7 @@ def peak_megabytes(served):
 
 @linux
 @pytest.mark.parametrize("late", [False, True])
+@pytest.mark.long
 def test_large_message_is_in_memory_once_for_all_streams(room, late):
     with Served(room, token=SECRET) as served, ExitStack() as stack:
 

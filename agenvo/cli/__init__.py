@@ -15,28 +15,39 @@ if TYPE_CHECKING:
     from typing import NoReturn
 
 # Each is a module of this package with a `run(arguments)`, loaded only when it is asked for.
-COMMANDS = {
-    "say": "add a message to a room",
-    "hear": "print other speakers' messages; wait, follow, page or search",
-    "who": "list a room's speakers",
-    "task": "add, take, finish and list tasks",
-    "search": "look through every room, or checkout, that is connected here",
-    "prune": "delete old messages, or one",
-    "connect": "give Claude Code, Codex or another agent client a room and a name",
-    "status": "tell why an agent is silent",
-    "run": "let any command take part in a room",
-    "serve": "show a room in the browser, and over HTTP",
-    "token": "make a token that speaks under one name in a served room",
-    "mcp": "serve a room as MCP tools on stdin and stdout",
-    "hook": "deliver messages from an agent client's hooks",
-    "skill": "print the skill that teaches an agent to use a room",
+_GROUPS = {
+    "the two actions": {
+        "say": "add a message to a room",
+        "hear": "print other speakers' messages; wait, follow, page or search",
+    },
+    "in a room": {
+        "who": "list its speakers",
+        "task": "add, take, finish and list tasks",
+        "search": "look through every room, or checkout, that is connected here",
+        "prune": "delete old messages, or one",
+    },
+    "for agents": {
+        "connect": "give Claude Code, Codex or another agent client a room and a name",
+        "status": "tell why an agent is silent",
+        "run": "let any command or chat model take part",
+    },
+    "for people and sandboxes": {
+        "serve": "show a room in the browser, and offer it over HTTP",
+        "token": "make a token that speaks under one name in a served room",
+        "bridge": "mirror a room and a Discord channel",
+    },
+    "what connect sets up": {
+        "mcp": "serve a room as MCP tools on stdin and stdout",
+        "hook": "deliver messages from an agent client's hooks",
+        "skill": "print the skill that teaches an agent to use a room",
+    },
 }
+COMMANDS = [name for group in _GROUPS.values() for name in group]
 _HELP = """\
 usage: agenvo COMMAND ...
 
 A conversation log for agents that share a room: a directory, a server or an object store.
 
-commands:
 {commands}
 
 options:
@@ -88,8 +99,11 @@ def _run(arguments: list[str]) -> int:
     if command == "help" and arguments[1:]:
         return _run([arguments[1], "--help"])
     if command in ("-h", "--help", "help"):
-        listed = "\n".join(f"  {name:9}{summary}" for name, summary in COMMANDS.items())
-        write(_HELP.format(commands=listed).encode())
+        groups = [
+            "\n".join([f"{title}:", *(f"  {name:9}{summary}" for name, summary in group.items())])
+            for title, group in _GROUPS.items()
+        ]
+        write(_HELP.format(commands="\n\n".join(groups)).encode())
     elif command in ("-V", "--version"):
         write(f"agenvo {__version__}\n".encode())
     elif command in COMMANDS:

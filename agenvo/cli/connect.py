@@ -91,7 +91,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     where = "a directory or a URI; by default, one for all of this repository's worktrees"
     parser.value("room", kind=str, nargs="?", metavar="ROOM", help=where)
     parser.speaker(required=False)
-    parser.value("--cursor", kind=str, metavar="FILE", help="in place of the one that doors share")
+    parser.value("--cursor", kind=str, metavar="FILE", help="keep the name's inbox in this file")
     parser.flag("--from-start", help="give a new name the room's whole history")
     parser.count("--max-turns", MAX_TURNS, "turns that the agent may take unattended", least=1)
     parser.seconds("--wait", 0, "how long the agent waits for a message when it stops")

@@ -11,6 +11,7 @@ from ..doors.mcp import Server
 from ..doors.mcp.tools import Tools
 from ..files import current_directory
 from ..inbox import Inbox
+from ..inbox.seat import lineage
 from .output import write
 from .parser import Parser, open_room
 from .seat import add_seat, as_connected, check_seat, take_seat
@@ -20,7 +21,7 @@ def run(arguments: list[str]) -> int:
     parser = Parser(
         "mcp",
         "ROOM --as SPEAKER [options]",
-        "Serve the tools say, hear, who and join to an MCP client, on stdin and stdout.",
+        "Serve the tools say, hear, task, who and join to an MCP client, on stdin and stdout.",
     )
     add_seat(parser, connectable=True)
     args = check_seat(parser, parser.parse(arguments))
@@ -29,7 +30,7 @@ def run(arguments: list[str]) -> int:
     if not finder.owner:
         finder.inbox("")  # bad arguments are refused at once
     with open(0, "rb", closefd=False) as source:
-        Server(Tools(finder.inbox), write).serve(source)
+        Server(Tools(finder.inbox, lineage()), write).serve(source)
     return 0
 
 

@@ -25,7 +25,7 @@ def add_seat(parser: Parser, connectable: bool = False) -> None:
         told = "take all these from this checkout's connection"
         parser.value("--connected", choices=NAMES, metavar="CLIENT", help=told)
     parser.value("--as-env", metavar="VARIABLE", help="take the name from this, when it is set")
-    parser.value("--cursor", kind=str, metavar="FILE", help="in place of the one that doors share")
+    parser.value("--cursor", kind=str, metavar="FILE", help="keep the name's inbox in this file")
     parser.flag("--from-start", help="give a new name the room's whole history")
 
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from ..room import Room
 
 ROOM_GONE = (
-    "the room {} has gone; if it has moved, run agenvo connect with its new path, "
+    "the room {} has gone; if it has moved, give agenvo connect, run or bridge its new path, "
     "and to begin it anew, make that directory"
 )
 CONTEXT_MESSAGES = 5
@@ -124,38 +124,43 @@ class Inbox:
         deadline = time.monotonic() + seconds
 
         def attempt() -> bool:
-            left = max(0, deadline - time.monotonic())
-            return self._serve(due, act, left, stop, idle, stopping)
+            if self.cursor.look().new:
+                self.open()
+            with self.listener(max(0, deadline - time.monotonic())) as listener:
+                return self.serve_from(listener, due, act, stop, idle=idle, stopping=stopping)
 
         return patiently(attempt, seconds, self.room.warn, stop)
 
-    def _serve(
+    def listener(self, seconds: float) -> Listener:
+        listener = self.room.listen(Query(None, all=True), seconds)
+        self.go_back_with(listener)
+        return listener
+
+    def serve_from(
         self,
+        listener: Listener,
         due: Callable[[State], object],
         act: Callable[[State], object],
-        seconds: float,
-        stop: Callable[[], bool] | None,
-        idle: bool,
-        stopping: bool,
+        stop: Callable[[], bool] | None = None,
+        *,
+        idle: bool = False,
+        stopping: bool = False,
     ) -> bool:
-        if self.cursor.look().new:
-            self.open()
-        with self.room.listen(Query(None, all=True), seconds) as listener:
-            self.go_back_with(listener)
-            while True:
-                try:
-                    self._look_for_missing()
-                    self._collect(listener)
-                    self._mind_tasks(idle, stopping)
-                except StoreError as error:
-                    if isinstance(error, Outage) or not due(self.cursor.look()):
-                        raise  # otherwise what is due goes first, and the next look reports it
-                if due(self.cursor.look()):
-                    with self as state:
-                        if due(state) and act(state):
-                            return True
-                if not listener.wait(stop):
-                    return False
+        """`serve`, for one who keeps a listener, and so need not list a large room each time."""
+        while True:
+            try:
+                self._look_for_missing()
+                self._collect(listener)
+                self._mind_tasks(idle, stopping)
+            except StoreError as error:
+                if isinstance(error, Outage) or not due(self.cursor.look()):
+                    raise  # otherwise what is due goes first, and the next look reports it
+            if due(self.cursor.look()):
+                with self as state:
+                    if due(state) and act(state):
+                        return True
+            if not listener.wait(stop):
+                return False
 
     def keep_up(
         self, seconds: float = 0, stop: Callable[[], bool] | None = None, *, stopping: bool = False
@@ -314,5 +319,6 @@ class Inbox:
             return Entry(file=message.file, kind=DIRECT if to else NOTE)
         if message.speaker not in senders:
             senders[message.speaker] = self.registry.agent(message.speaker)
-        small_talk = brake.is_small_talk(message, senders[message.speaker], self.cursor.look())
-        return Entry(file=message.file, small_talk=small_talk)
+        sender = senders[message.speaker]
+        small_talk = brake.is_small_talk(message, sender, self.cursor.look())
+        return Entry(file=message.file, small_talk=small_talk, from_outside=sender is None)

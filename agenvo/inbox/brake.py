@@ -2,8 +2,9 @@
 
 `State.chatter` counts deliveries of calls since the last sign of work: a person's prompt, a tool
 other than the room's, or a call that is not small talk. Small talk is short, and comes from an
-agent that has done no work since it was called itself. Of a speaker that is no agent on this
-machine we know less, and take its short replies for small talk if they come quickly.
+agent that has done no work since it was called itself, unless it is passing on a new request from
+outside, as a dispatcher does. Of a speaker that is no agent on this machine we know less, and take
+its short replies for small talk if they come quickly.
 
 `State.turns` counts all deliveries of calls since a person was last there.
 """
@@ -30,7 +31,7 @@ def is_small_talk(call: Message, sender: State | None, addressee: State) -> bool
     if len(call.body) > SHORT or "task" in call.fields:
         return False
     if sender:
-        return sender.chatter > 0
+        return sender.chatter > 0 and not sender.relaying
     quick = abs(ids.seconds(call.id) - addressee.lent_at) < _QUICK_SECONDS
     return quick and call.reply_to is not None
 
@@ -38,6 +39,7 @@ def is_small_talk(call: Message, sender: State | None, addressee: State) -> bool
 def count(state: State, calls: list[Entry]) -> None:
     """These calls are being delivered."""
     state.turns, state.braked = state.turns + 1, ""
+    state.relaying = any(call.from_outside and not call.small_talk for call in calls)
     if not all(call.small_talk for call in calls):
         state.chatter = 1
     elif not all(call.repeat for call in calls):

@@ -6,6 +6,7 @@ The lock is on a second file, because every change replaces the first.
 from __future__ import annotations
 
 import os
+import stat
 import time
 
 from .. import ids
@@ -112,12 +113,12 @@ class Cursor:
 
     def _read(self) -> bytes:
         try:
-            if not os.path.exists(self.path):
-                return self._latest
-            if not os.path.isfile(self.path):
+            if not stat.S_ISREG(os.stat(self.path).st_mode):
                 raise InputError(f"the cursor {self.path} is not a regular file; name another")
             return read_file(self.path, 128 << 20)
         except OSError as error:
+            if isinstance(error, FileNotFoundError) or not os.path.exists(self.path):
+                return self._latest
             raise self.failure("read", error) from None
 
     def _parse(self, data: bytes) -> State:

@@ -16,6 +16,7 @@ import os
 import time
 
 from .. import ids
+from .mirror import Mirror
 from .record import Record
 from .session import Session
 
@@ -56,6 +57,7 @@ class Entry(Record):
     earlier = False  # said before the name began
     repeat = False
     small_talk = False  # see brake.py
+    from_outside = False  # its speaker is no agent on this machine
     shown = 0  # how many characters of a long body have been offered
     token = ""  # of the page that lent it
     length = 0  # of that page
@@ -111,7 +113,7 @@ class State(Record):
     room_inode = 0  # of the directory that `connect` saw, which may have been empty
     position = ""
     heard_at = 0.0  # when it was reached, if its id's time was still to come
-    forks: list[str]  # see Listener._rejoin
+    forks: list[str]  # see Reader._rejoin
     entries: list[Entry]
     passed = 0
     passed_after = ""  # the cursor from which to hear those
@@ -127,6 +129,7 @@ class State(Record):
     asked: list[str]  # those calls' ids
     handled = False  # the next call starts those lists anew
     replies: list[Reply]
+    mirrors: list[Mirror]  # one, if the name is a bridge's
 
     task_seen = ""  # the latest task message; for this and the next, see duties.py
     tasks_at = 0.0  # when to review the board, if ever
@@ -137,6 +140,7 @@ class State(Record):
     finished = ""
 
     chatter = 0  # see brake.py
+    relaying = False
     turns = 0
     max_turns = 0
     braked = ""
@@ -146,6 +150,7 @@ class State(Record):
         **dict.fromkeys(("askers", "asked", "forks"), str),
         "sessions": Session,
         "replies": Reply,
+        "mirrors": Mirror,
         "held": Hold,
     }
 
@@ -164,6 +169,7 @@ class State(Record):
         self.new, self.skipped_history = False, other.skipped_history and not other.lent_at
         self.position, self.heard_at, self.entries = other.position, other.heard_at, other.entries
         self.passed, self.passed_after = other.passed, other.passed_after
+        self.replies, self.mirrors = other.replies or self.replies, other.mirrors or self.mirrors
         if other.task_seen:
             self.see_task(other.task_seen)
 

@@ -9,9 +9,9 @@ import time
 
 from ..errors import InputError, Outage, Refused, StoreError
 from ..message import MAX_BYTES, compact
-from .address import Address, proxy_for
-from .connection import Connection, TunnelRefused
-from .wire import CutShort, Malformed
+from ..net.address import Address
+from ..net.connection import Connection, reach
+from ..net.wire import CutShort, Malformed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ class Client:
     def __init__(
         self, url: str, token: str | None, hurried: bool, warn: Callable[[str], None]
     ) -> None:
-        self._address, self._warn = Address(url), warn
+        self._address, self._warn = Address(url, "a room's address", "AGENVO_TOKEN"), warn
         self._setting = "AGENVO_TOKEN" if token is None else "token"
         self.name, self.hurried = self._address.name, hurried
         self.token = (os.environ.get("AGENVO_TOKEN", "") if token is None else token).strip()
@@ -192,16 +192,7 @@ class Client:
                 break  # another thread was first
             if connection.reusable():
                 return connection
-        proxy = proxy_for(self._address)
-        way = f"{self.name} through the proxy {proxy.address.name}" if proxy else self.name
-        try:
-            return Connection(self._address, proxy, seconds)
-        except TunnelRefused as refusal:
-            kind = Outage if refusal.status >= 500 else StoreError
-            remedy = "have it allow the address, or add the host to NO_PROXY"
-            raise kind(f"can't reach {way}: it answers {refusal.status}; {remedy}") from None
-        except (OSError, Malformed) as error:
-            raise _unreachable(way, error) from None
+        return reach(self._address, seconds, "see that agenvo serve is running there")
 
     def _check(self, connection: Connection) -> None:
         status, version = connection.status, connection.headers.get("x-agenvo-protocol")
@@ -255,16 +246,3 @@ def encode(fields: dict[str, Any]) -> bytes:
         return compact(fields)
     except (TypeError, ValueError) as error:
         raise InputError(f"an argument can't be sent as JSON: {error}") from None
-
-
-def _unreachable(way: str, error: Exception) -> StoreError:
-    """The errors of ssl are known by their attributes, so that only https loads that module."""
-    if reason := getattr(error, "verify_message", ""):
-        return StoreError(
-            f"{way} has a bad certificate: {reason.rstrip('.')}; "
-            "if it is your own authority's, set SSL_CERT_FILE to that authority's certificate"
-        )
-    if getattr(error, "reason", "") in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
-        return StoreError(f"{way} does not speak https; check the address")
-    cause = getattr(error, "strerror", "") or str(error)
-    return Outage(f"can't reach {way}: {cause}; see that agenvo serve is running there")

@@ -6,6 +6,7 @@ import connections
 import doors
 import inbox
 import live
+import model
 import page
 import remote
 import served
@@ -30,6 +31,7 @@ SECTIONS = {
     "finding": tasks.finding,
     "web": doors.web,
     "page": page.page,
+    "model": model.model,
     "served": served.served,
     "load": served.load,
     "bucket": remote.bucket,

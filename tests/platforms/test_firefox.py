@@ -21,11 +21,12 @@ TESTS = [
 
 
 def test_page_in_firefox():
+    driver = os.path.join(os.environ["AGENVO_PLATFORMS"], "driver")
     command = [sys.executable, "-m", "pytest", "-q", "-o", "addopts=", "-p", "no:cacheprovider"]
     done = subprocess.run(
         [*command, *(f"tests/{each}" for each in TESTS)],
         cwd=ROOT,
-        env={**os.environ, "AGENVO_BROWSER": "firefox"},
+        env={**os.environ, "AGENVO_BROWSER": "firefox", "PYTHONPATH": driver},
         capture_output=True,
         text=True,
     )

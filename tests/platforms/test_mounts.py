@@ -123,6 +123,15 @@ def test_eight_writers_on_both_sides_of_two_sshfs_mounts_and_a_bindfs(mounts):
     assert [path.name for path in rooms[0].glob(".*")] == [".agenvo"]
 
 
+def test_sshfs_listener_that_saw_a_claim_hears_its_message_once_it_is_published(mounts):
+    near, far = Room(mounts.host / "room"), Room(mounts.sshfs("dcache_timeout=600") / "room")
+    first = near.say("a", "first")
+    agenvo("say", near.name, "--as=a", "claimed", command=actor(dies_claiming=True))
+    assert list(far.hear("b")) == [first]
+    near.store.finish()
+    assert [message.body for message in far.hear("b", first.id)] == ["claimed"]
+
+
 def test_sshfs_follower_is_woken_before_the_cache_expires(mounts):
     Room(mounts.host / "room").say("a", "first")
     far = mounts.sshfs("dcache_timeout=600") / "room"

@@ -17,7 +17,7 @@ from ...inbox import Inbox
 from ...inbox.addressing import Directory
 from ...inbox.frame import SMALL_PAGE, Frame, by_tool, inert, look_up, quote
 from ...inbox.page import Style
-from ...inbox.seat import Seat, lineage
+from ...inbox.seat import Seat
 from ...inbox.state import WAITING, Entry
 from ...message import Draft
 from ...notes import notes_for_sender
@@ -61,20 +61,26 @@ class Call:
         self.page_size = _LARGE_PAGE if roomy else SMALL_PAGE
         self.cancelled = self.answered = self.failed = False
 
+    def is_cancelled(self) -> bool:
+        return self.cancelled
+
     def answer(self, text: str) -> bool:
         """Send the result, unless the client no longer wants it."""
-        if not (self.cancelled or self.failed):
+        if not (self.is_cancelled() or self.failed):
             self._send(text)
             self.answered = True
         return self.answered
 
 
 class Tools:
-    """`find` returns the inbox for a client of that name, or None if that is not connected."""
+    """`find` returns the inbox for a client of that name, or None if that is not connected.
 
-    def __init__(self, find: Callable[[str], Inbox | None]) -> None:
+    The caller's session is that of the first of the `processes` that has one.
+    """
+
+    def __init__(self, find: Callable[[str], Inbox | None], processes: list[str]) -> None:
         self._find = find
-        self._lineage = lineage()
+        self._lineage = processes
         self._directory = os.sep
         with suppress(OSError):
             self._directory = os.getcwd()
@@ -150,7 +156,7 @@ class Tools:
     def _task(self, call: Call, seat: Seat, given: dict[str, Any]) -> None:
         from .task import TaskTool
 
-        tool = TaskTool(seat.inbox, call.page_size, call.answer, lambda: call.cancelled)
+        tool = TaskTool(seat.inbox, call.page_size, call.answer, call.is_cancelled)
         tool.run(given, self._directory)
 
     def _join(self, call: Call, seat: Seat, given: dict[str, Any]) -> None:
@@ -198,7 +204,7 @@ class Tools:
             given["to"] = names.understand(given.get("to", [])) or ()
             given.setdefault("all", "id" in given or "thread" in given)
             speaker = seat.inbox.speaker
-            found = seat.inbox.room.hear(speaker, wait=wait, stop=lambda: call.cancelled, **given)
+            found = seat.inbox.room.hear(speaker, wait=wait, stop=call.is_cancelled, **given)
             news = (message for message in found if not message.upkeep or "id" in given)
             text = look_up(news, Frame(speaker, call.page_size), by_tool, limit, offset)
             ahead = not text and seat.inbox.room.ahead(given.get("after"))
@@ -215,7 +221,7 @@ class Tools:
             self._delivered.append((call.key, time.monotonic(), seat.inbox, entries))
             return call.answer(text)
 
-        seat.hear(send, style, wait, given.get("for_me", False), lambda: call.cancelled)
+        seat.hear(send, style, wait, given.get("for_me", False), call.is_cancelled)
 
     def take_back(self, key: object) -> None:
         """Undo a delivery that the client did not get, or dropped since it had cancelled."""

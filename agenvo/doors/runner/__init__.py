@@ -1,4 +1,5 @@
-"""The agent loop as a program: wait, hand the new messages to a command, say its output.
+"""The agent loop as a program: wait, hand the new messages to a command or a model, say
+its output.
 
 The runner is a session like a client's. A reply is kept in the inbox before it is said. After a
 crash, the runner says it from there unless the room has it already, so the command neither runs
@@ -12,25 +13,30 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from ...errors import AgenvoError, InputError, Outage, report
 from ...files import replace_file
 from ...ids import short
 from ...inbox import Inbox, brake, processes, turns
 from ...inbox.addressing import Directory
-from ...inbox.frame import Frame, by_command, quote
+from ...inbox.frame import Frame, by_command, by_tool, quote
 from ...inbox.page import Page, Style
 from ...inbox.session import IDLE, RUNNER, Session
-from ...inbox.state import CALL, Reply, State
-from ...listener import FOR_EVER, patiently
+from ...inbox.state import CALL, OFFERED, Reply, State
+from ...listener import FOR_EVER, Listener, patiently
 from ...message import Draft, Message
 from ...notes import notes_for_sender
-from .command import CommandFailed, environment_for, execute
+from .command import variables_for
 from .reply import INSTRUCTIONS, read_reply
+from .respondent import Failed, Prompt, Respondent, TooLong, Unfit, ending_in_order
+
+if TYPE_CHECKING:
+    from ...inbox.frame import Rest
 
 T = TypeVar("T")
 PAGE_BYTES = 200_000
+SMALLEST_PAGE = 1500
 _ADDRESS_BYTES = 1 << 16  # kept free for the askers and their ids
 _WORK_SECONDS = 30  # a turn that took this long was no small talk
 # Fixed text comes first, because clients run a prompt that begins with a slash.
@@ -43,23 +49,27 @@ _OPENING = (
 @dataclass
 class Runner:
     inbox: Inbox
-    command: list[str]
+    respondent: Respondent
     role: str
     context: int
     timeout: float
     retries: int
     _patience: float = 0  # with an outage
+    _page_bytes: int = PAGE_BYTES
 
     def run(self, max_turns: int, once: bool) -> None:
         self._patience = 0 if once else FOR_EVER
         self._patiently(self._start)
-        with self._seated(once) as key:
+        with self._seated(once) as key, self.inbox.listener(self._patience) as listener:
             if not key:
                 return
             self._patiently(lambda: self._say_kept_reply(recovering=True))
             for _ in range(1 if once else max_turns):
-                if page := self._next_page(key, 0 if once else FOR_EVER):
-                    self._turn(key, *page)
+                while page := self._next_page(key, listener):
+                    if self._turn(key, *page):
+                        break
+                if not self.inbox.cursor.look().calls():
+                    listener.wait()  # which tells it what has come, with no listing
         if not once:
             reason = f"its runner has taken {max_turns} turns and ended"
             brake.announce(self.inbox, reason)
@@ -111,7 +121,7 @@ class Runner:
         outcome = "so it gets the messages" if once else "so this waits until it has ended"
         report(f"another session is {self.inbox.speaker!r} in the room, {outcome}")
 
-    def _next_page(self, key: str, seconds: float) -> tuple[Page, str] | None:
+    def _next_page(self, key: str, listener: Listener) -> tuple[Page, str] | None:
         """Wait until something calls on us. Return its page and the page's text."""
         found: list[tuple[Page, str]] = []
 
@@ -126,7 +136,9 @@ class Runner:
             if notice := brake.trip(self.inbox, state):
                 report(notice)
                 return False
-            style = Style("your next turn", PAGE_BYTES, in_parts=False, dated=True)
+            style = Style(
+                "your next turn", self._page_bytes, in_parts=False, dated=True, rest=self._rest()
+            )
             page = Page(self.inbox, state, style, reclaim=True)
             page.note_missing()
             if page.calls:
@@ -136,24 +148,36 @@ class Runner:
                 turns.accept(state, page.token)
             return bool(found)
 
-        return found[0] if self.inbox.serve(due, act, seconds, stopping=True) else None
+        self._patiently(lambda: self.inbox.serve_from(listener, due, act, stopping=True))
+        return found[0] if found else None
 
-    def _turn(self, key: str, page: Page, text: str) -> None:
+    def _turn(self, key: str, page: Page, text: str) -> bool:
+        """Return False if the page was too long, and a shorter one is to be tried."""
         opening = _OPENING.format(name=quote(self.inbox.speaker[:80]))
-        parts = [opening, self.role, self._patiently(lambda: self._earlier(page.first)), text]
+        role = "\n\n".join(filter(None, [opening, self.role]))
+        earlier = self._patiently(lambda: self._earlier(page.first))
         began = time.monotonic()
         try:
-            reply = self._ask("\n\n".join(filter(None, parts)) + "\n", page)
-        except CommandFailed:
+            reply = self._ask(Prompt(role, earlier, text, variables_for(self.inbox)), page)
+        except TooLong:
+            self._page_bytes = max(len(text.encode()) // 2, SMALLEST_PAGE)
+            self._take_back(key, page)
+            return False
+        except (Failed, Unfit) as failure:
             if not all(entry.repeat for entry in page.entries if entry.kind == CALL):
-                brake.announce(self.inbox, "its command keeps failing")
-            raise
+                what = "command" if self.respondent.has_shell else "model"
+                brake.announce(self.inbox, f"its {what} keeps failing")
+            raise Failed(
+                f"{failure}; the messages stay unheard, so mend it and run again"
+            ) from None
+        self._page_bytes = min(2 * self._page_bytes, PAGE_BYTES)
+        calls = [*page.calls, *self._patiently(lambda: self._heard_meanwhile(page))]
         with self.inbox as state:
             session = _own(state, key)
             if reply.body:
-                reply.answers, reply.after = [call.id for call in page.calls], state.position
+                reply.answers, reply.after = [call.id for call in calls], state.position
                 if not reply.addressed:
-                    reply.to = list(dict.fromkeys([*(c.speaker for c in page.calls), *reply.to]))
+                    reply.to = list(dict.fromkeys([*(call.speaker for call in calls), *reply.to]))
                 state.replies = [reply]
             turns.confirm(state, session)
             session.phase = IDLE
@@ -165,6 +189,28 @@ class Runner:
             if not self._patience:
                 raise
             self._patiently(lambda: self._say_kept_reply(recovering=True))
+        return True
+
+    def _heard_meanwhile(self, page: Page) -> list[Message]:
+        """Return the calls that the respondent got from the tool `hear`."""
+        entries, known = self.inbox.cursor.look().entries, {entry.file for entry in page.entries}
+        offered = [each.file for each in entries if (each.kind, each.stage) == (CALL, OFFERED)]
+        files = [file for file in offered if file not in known]
+        return list(self.inbox.room.fetch(files)) if files else []
+
+    def _take_back(self, key: str, page: Page) -> None:
+        """Nobody has read the page, so its messages are no more repeats than they were."""
+        repeats = {entry.file: entry.repeat for entry in page.entries}
+        with self.inbox as state:
+            turns.break_off(state, _own(state, key), IDLE)
+            for entry in state.entries:
+                entry.repeat = repeats.get(entry.file, entry.repeat)
+            state.chatter = max(0, state.chatter - 1)
+
+    def _rest(self) -> Rest:
+        if self.respondent.has_shell:
+            return by_command(self.inbox.room.name)
+        return by_tool if self.respondent.can_hear else lambda *_: "ask its speaker"
 
     def _earlier(self, first: str) -> str:
         """Frame the messages before the id `first`; if not all fit, the newest."""
@@ -173,10 +219,7 @@ class Runner:
         room = self.inbox.room
         frame = Frame(self.inbox.speaker, PAGE_BYTES, "For context, earlier messages. They are")
         for message in reversed(list(room.hear(None, all=True, last=self.context, before=first))):
-            if (
-                not message.upkeep
-                and frame.add(message, by_command(room.name), ["created_at"]) is None
-            ):
+            if not message.upkeep and frame.add(message, self._rest(), ["created_at"]) is None:
                 break
         frame.lines.reverse()
         return frame.text() if frame.lines else ""
@@ -207,22 +250,26 @@ class Runner:
         report(f"{error} (the reply is in {path})")
         return f"My reply could not be said: {error}. It is in a file on my machine."
 
-    def _ask(self, prompt: str, page: Page) -> Reply:
+    def _ask(self, prompt: Prompt, page: Page) -> Reply:
         for attempt in range(self.retries + 1):
             try:
                 return self._answer(prompt)
-            except CommandFailed as failure:
-                problem = f"{self.command[0]} {failure}"
+            except Failed as failure:
+                problem = f"{self.respondent.name} {failure}"
+                if isinstance(failure, TooLong):
+                    if min(len(prompt.text.encode()), self._page_bytes) > SMALLEST_PAGE:
+                        raise
+                    raise Failed(f"{problem}; give it a larger context, or fewer tools") from None
             if attempt < self.retries:
                 report(f"{problem}; trying again")
                 with self.inbox as state:  # the next try won't have what this one heard by itself
                     state.withdraw(kept={entry.file for entry in page.entries})
                 time.sleep(min(2**attempt, 30))
-        raise CommandFailed(f"{problem}; the messages stay unheard, so mend it and run again")
+        raise Failed(problem)
 
-    def _answer(self, prompt: str) -> Reply:
+    def _answer(self, prompt: Prompt) -> Reply:
         inbox = self.inbox
-        environment, next_look = environment_for(inbox), time.monotonic() + 2
+        next_look = time.monotonic() + 2
 
         def tick() -> None:
             nonlocal next_look
@@ -231,15 +278,15 @@ class Runner:
                     inbox.keep_up()  # the command may have taken a task
                 next_look = time.monotonic() + 2
 
-        output = execute(self.command, prompt.encode(), environment, self.timeout, tick)
+        with ending_in_order():
+            text = self.respondent.answer(prompt, self.timeout, tick)
         try:
-            text = output.decode("utf-8-sig")
             reply = self._patiently(lambda: read_reply(text, inbox.speaker, Directory(inbox.room)))
             # A reply that can't be stored must not be kept, or every restart would fail on it.
             if reply.body:
                 Draft(inbox.speaker, reply.body + " " * _ADDRESS_BYTES, reply.to)
-        except (UnicodeDecodeError, InputError) as error:
-            raise CommandFailed(f"printed a reply that can't be said ({error})") from None
+        except InputError as error:
+            raise Failed(f"printed a reply that can't be said ({error})") from None
         return reply
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -15,37 +14,47 @@ from typing import Any
 
 from ... import installation
 from ...clients import NAME_VARIABLE, RUNNER_VARIABLE
-from ...errors import AgenvoError, InputError
+from ...errors import InputError
 from ...files import write_all
 from ...inbox import Inbox
 from ...message import MAX_BYTES, TOO_LARGE
+from .respondent import Failed, Prompt
 from .screen import visible
 
 _TICK = 0.2
 _TAIL = 500  # characters of a failed command's output
 
 
-class CommandFailed(AgenvoError):
-    """The command gave no usable answer."""
+class Command:
+    has_shell = can_hear = True
+
+    def __init__(self, words: list[str]) -> None:
+        self.name, self._words = words[0], words
+
+    def answer(self, prompt: Prompt, seconds: float, tick: Callable[[], None]) -> str:
+        text = "\n\n".join(filter(None, [prompt.role, prompt.earlier, prompt.text])) + "\n"
+        environment = {**os.environ, **prompt.variables}
+        output = _execute(self._words, text.encode(), environment, seconds, tick)
+        try:
+            return output.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise Failed(f"printed what can't be said ({error})") from None
 
 
-def environment_for(inbox: Inbox) -> dict[str, str]:
+def variables_for(inbox: Inbox) -> dict[str, str]:
     """Return the variables by which agenvo, inside the command, takes the runner's name."""
     seat = json.dumps([inbox.room.identity, inbox.speaker, inbox.cursor.path])
-    return {**os.environ, RUNNER_VARIABLE: seat, NAME_VARIABLE: inbox.speaker}
+    return {RUNNER_VARIABLE: seat, NAME_VARIABLE: inbox.speaker}
 
 
-def execute(
+def _execute(
     command: list[str],
     prompt: bytes,
     environment: dict[str, str],
     timeout: float,
     tick: Callable[[], None],
 ) -> bytes:
-    """Return the command's output. Nothing that it started is left running.
-
-    Meanwhile `tick` is called a few times a second, and may end it by raising.
-    """
+    """Return the command's output. Nothing that it started is left running."""
     output, ended = bytearray(), threading.Event()
 
     def feed() -> None:
@@ -65,7 +74,7 @@ def execute(
         process.wait()
         ended.set()
 
-    with _started(command, environment) as process:
+    with started(command, environment) as process:
         threads = [threading.Thread(target=job, daemon=True) for job in (feed, drain, wait)]
         for thread in threads:
             thread.start()
@@ -76,11 +85,11 @@ def execute(
             tick()
     threads[1].join(1)  # where children can escape us, one may hold the pipe open
     if len(output) > MAX_BYTES:
-        raise CommandFailed(f"printed too much: {TOO_LARGE}")
+        raise Failed(f"printed too much: {TOO_LARGE}")
     if not in_time:
-        raise CommandFailed(f"took longer than {timeout:g} seconds{_tail(output)}")
+        raise Failed(f"took longer than {timeout:g} seconds{_tail(output)}")
     if process.returncode:
-        raise CommandFailed(f"ended with status {process.returncode}{_tail(output)}")
+        raise Failed(f"ended with status {process.returncode}{_tail(output)}")
     return bytes(output)
 
 
@@ -90,13 +99,13 @@ def _tail(output: bytearray) -> str:
 
 
 @contextmanager
-def _started(command: list[str], environment: dict[str, str]) -> Iterator[subprocess.Popen[bytes]]:
+def started(
+    command: list[str], environment: dict[str, str], folder: str | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
     """Start the command so that it and its children end with this block, or with this process."""
     with ExitStack() as ending:
-        before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-        ending.callback(signal.signal, signal.SIGTERM, before)
         try:
-            process = _start(command, environment, ending)
+            process = _start(command, ending, env=environment, cwd=folder)
         except OSError as error:
             raise InputError(f"can't run {command[0]}: {error.strerror}; check it") from None
         yield process
@@ -109,11 +118,9 @@ def _piped(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
 if sys.platform == "win32":
     from .job import SUSPENDED, Job
 
-    def _start(
-        command: list[str], environment: dict[str, str], ending: ExitStack
-    ) -> subprocess.Popen[bytes]:
+    def _start(command: list[str], ending: ExitStack, **options: Any) -> subprocess.Popen[bytes]:
         job = ending.enter_context(closing(Job()))
-        process = _piped(command, env=environment, creationflags=SUSPENDED)
+        process = _piped(command, creationflags=SUSPENDED, **options)
         ending.callback(process.wait)
         ending.callback(process.kill)
         job.adopt(process.pid)
@@ -121,14 +128,12 @@ if sys.platform == "win32":
 
 else:
 
-    def _start(
-        command: list[str], environment: dict[str, str], ending: ExitStack
-    ) -> subprocess.Popen[bytes]:
+    def _start(command: list[str], ending: ExitStack, **options: Any) -> subprocess.Popen[bytes]:
         """Start it under a keeper, which ends it all once our end of a pipe is closed."""
         theirs, ours = os.pipe()
         kept = [*installation.command(), "run", f"--keep={theirs}", *command]
         try:
-            process = _piped(kept, env=environment, start_new_session=True, pass_fds=[theirs])
+            process = _piped(kept, start_new_session=True, pass_fds=[theirs], **options)
             ending.callback(process.wait)
         finally:
             os.close(theirs)

@@ -23,8 +23,9 @@ from ...tasks.brief import brief
 from ...tasks.ledger import Ledger
 from ...tasks.survey import READY, Task
 from ...views.board import action_of
-from . import PAGE_BYTES
-from .command import CommandFailed, environment_for, execute
+from . import PAGE_BYTES, SMALLEST_PAGE
+from .command import variables_for
+from .respondent import Failed, Prompt, Respondent, TooLong, Unfit, ending_in_order
 from .screen import visible
 
 TASK_VARIABLE = "AGENVO_TASK"
@@ -40,7 +41,7 @@ _OPENING = (
 @dataclass
 class Worker:
     inbox: Inbox
-    command: list[str]
+    respondent: Respondent
     role: str
     timeout: float
     retries: int
@@ -62,12 +63,12 @@ class Worker:
                     raise
                 report(f"{refusal}; its command's work is not used")
                 self._note_loss(task)
-            except CommandFailed as failure:
+            except Failed as failure:
                 failed.add(task.id)
-                problem = f"{self.command[0]} {failure}"
+                problem = f"{self.respondent.name} {failure}"
                 self._give_back(task, problem)
                 if once or len(failed) == _MOST_FAILED:
-                    raise CommandFailed(f"{problem}; mend it and run again") from None
+                    raise Failed(f"{problem}; mend it and run again") from None
                 time.sleep(min(2**task.failures, 30))  # so that another worker may try first
         if not once:
             report(f"stopped after {max_turns} turns; raise --max-turns to allow more")
@@ -107,26 +108,33 @@ class Worker:
                 if not _is_finished(ledger, task):
                     raise
         except InputError as error:
-            raise CommandFailed(f"gave no usable result ({error})") from None
-        except (KeyboardInterrupt, SystemExit):
+            raise Failed(f"gave no usable result ({error})") from None
+        except (KeyboardInterrupt, SystemExit, Unfit) as error:
+            why = "'s model keeps failing" if isinstance(error, Unfit) else " was stopped"
             with suppress(AgenvoError):
-                tasks.release(speaker, task.id, "Its worker was stopped.", hold=task.hold)
+                tasks.release(speaker, task.id, f"Its worker{why}.", hold=task.hold)
             raise
 
-    def _execute(self, task: Task) -> str:
+    def _answer(self, task: Task, size: int = PAGE_BYTES) -> str:
         opening = _OPENING.format(name=quote(self.inbox.speaker[:80]))
-        parts = [opening, self.role, brief(task, PAGE_BYTES, "This is the task.")]
-        prompt = "\n\n".join(filter(None, parts)) + "\n"
-        environment = {**environment_for(self.inbox), TASK_VARIABLE: task.id}
-        with self._ledger() as ledger:
-            minder = _Minder(ledger, self.inbox.speaker, task)
-            output = execute(self.command, prompt.encode(), environment, self.timeout, minder.tick)
+        role, text = (
+            "\n\n".join(filter(None, [opening, self.role])),
+            brief(task, size, "This is the task."),
+        )
+        prompt = Prompt(role, "", text, {**variables_for(self.inbox), TASK_VARIABLE: task.id})
         try:
-            result = visible(output.decode("utf-8-sig")).strip("\n")
-        except UnicodeDecodeError as error:
-            raise CommandFailed(f"printed a result that can't be said ({error})") from None
+            with self._ledger() as ledger, ending_in_order():
+                minder = _Minder(ledger, self.inbox.speaker, task)
+                return self.respondent.answer(prompt, self.timeout, minder.tick)
+        except TooLong as failure:
+            if (size := min(size, len(text.encode()))) <= SMALLEST_PAGE:
+                raise Unfit(f"{self.respondent.name} {failure}; give it a larger context") from None
+            return self._answer(task, max(size // 2, SMALLEST_PAGE))
+
+    def _execute(self, task: Task) -> str:
+        result = visible(self._answer(task)).strip("\n")
         if _GAVE_UP.match(result):
-            raise CommandFailed(f"gave up: {' '.join(result[:2000].split())}")
+            raise Failed(f"gave up: {' '.join(result[:2000].split())}")
         return result
 
     def _give_back(self, task: Task, problem: str) -> None:

@@ -15,7 +15,7 @@ from http import HTTPStatus
 from typing import Any
 
 from ...errors import report
-from ...served import wire
+from ...net import wire
 from ...served.client import PROTOCOL
 from .budget import FREE_BYTES, Budget
 from .metrics import Metrics

@@ -32,7 +32,7 @@ class LargeMessages:
             # Whoever comes second waits, since only reading a file tells that it is large.
             with self._locks[hash(name) % _LOCKS]:
                 found: Message | Damaged | None = self._in_use.get(name)
-                if found:
+                if found and store.written_at(name) is not None:  # or it has been deleted
                     opened = None
                 else:
                     opened = opened or open_files(store, names[place:])

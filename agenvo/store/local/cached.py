@@ -55,13 +55,17 @@ def _refresh(room: Folder) -> None:
 
 
 def _head(room: Folder) -> str:
-    """Return the newest id that the token shows, so as not to wait for the cache to expire."""
+    """Return the newest id that the token shows, so as not to wait for the cache to expire.
+
+    Of a claim it returns the file's name, since the room changes once more when that is published.
+    """
     try:
         with access.open_order(room) as order:
             try:
                 os.utime(order.handle)  # unlike a new file, this can't upset an `rm -r`
             except PermissionError:
                 order.refresh()
-            return max((each.head for each in token.among(order.names(fresh=False))), default="")
+            tokens = token.among(order.names(fresh=False))
+            return max((each.file or each.head for each in tokens), default="")
     except OSError:
         return ""

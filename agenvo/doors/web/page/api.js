@@ -1,7 +1,8 @@
 // Talking to the server. Streams use fetch, since EventSource can't send the token in a header.
 
 const SILENCE_MS = 25000; // the server sends a heartbeat every 10 seconds
-const PATIENCE_MS = 120000;
+const ANSWER_MS = 20000;
+const PATIENCE_MS = 120000; // for what may have to read the whole room
 
 export class Refused extends Error {
   constructor(status, reason) {
@@ -15,11 +16,13 @@ export const causeOf = (error) => (error instanceof Refused ? error.message : "t
 // Whether a request that failed so may have been carried out.
 export const isUnsure = (error) => !(error instanceof Refused) || error.status >= 500;
 
-export const token = () => sessionStorage.getItem("token") ?? "";
+// Behind a proxy, other paths of this origin may be other servers, which must never get it.
+const TOKEN = `token ${location.pathname}`;
+export const token = () => sessionStorage.getItem(TOKEN) ?? "";
 
 // Takes a bare token, or the whole link that holds one.
 export function keepToken(text) {
-  sessionStorage.setItem("token", text.trim().split("#token=").pop().replace(/[^!-~]/g, ""));
+  sessionStorage.setItem(TOKEN, text.trim().split("#token=").pop().replace(/[^!-~]/g, ""));
 }
 
 export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
@@ -37,6 +40,10 @@ async function request(path, parameters, { headers, ...options } = {}) {
 
 export const ask = async (what, parameters = {}) => (await request(`page/${what}`, parameters)).json();
 
+export async function room(has) {
+  return (await request("page/room", { has }, { signal: AbortSignal.timeout(ANSWER_MS) })).json();
+}
+
 export async function hear(filters, options) {
   const text = await (await request("messages", { all: true, ...filters }, options)).text();
   return text.split("\n").filter(Boolean).map((line) => JSON.parse(line));
@@ -45,7 +52,9 @@ export async function hear(filters, options) {
 // With the same key and fields, it is carried out once, however often it is sent.
 export async function post(path, fields, key) {
   const headers = { "content-type": "application/json", "idempotency-key": key };
-  return (await request(path, {}, { method: "POST", headers, body: JSON.stringify(fields) })).json();
+  const body = JSON.stringify(fields);
+  const signal = AbortSignal.timeout(ANSWER_MS + body.length / 100);
+  return (await request(path, {}, { method: "POST", headers, body, signal })).json();
 }
 
 // Hands over batches of the messages after a cursor, until the connection ends, `abort` is used,

@@ -2,11 +2,12 @@
 
 import * as api from "./api.js";
 import "./board.js";
-import "./calls.js";
+import { markAllRead } from "./calls.js";
 import "./composer.js";
 import { stayConnected, useToken } from "./connection.js";
 import { $, tell } from "./dom.js";
 import { patternFor } from "./matches.js";
+import { linkTo } from "./message.js";
 import * as search from "./search.js";
 import { on, session } from "./session.js";
 import * as transcript from "./transcript.js";
@@ -31,8 +32,10 @@ async function route() {
   owed = session.room === null;
   if (owed) return;
   search.open(text);
-  if (!message) return;
-  await transcript.openAround(message, patternFor(text)).catch((error) => {
+  const place = history.state?.place; // where the reader was, who has come back here
+  if (place) history.replaceState(null, "");
+  if (!message && !place) return;
+  await (place ? transcript.returnTo(place) : transcript.openAround(message, patternFor(text))).catch((error) => {
     owed = api.isUnsure(error);
     tell($("missing"), `That message did not load: ${api.causeOf(error)}.`);
   });
@@ -40,6 +43,7 @@ async function route() {
 
 function go(hash, replacing = false) {
   const same = hash === (location.hash || "#");
+  if (!$("talk").hidden) history.replaceState({ place: transcript.place() }, "");
   history[replacing || same ? "replaceState" : "pushState"](null, "", hash === "#" ? location.pathname : hash);
   route();
 }
@@ -47,6 +51,7 @@ function go(hash, replacing = false) {
 function toLiveEnd() {
   go("#");
   transcript.toEnd();
+  markAllRead();
 }
 
 function write() {
@@ -54,7 +59,7 @@ function write() {
   $("body").focus();
 }
 
-addEventListener("hashchange", route);
+addEventListener("popstate", route);
 document.addEventListener("click", (event) => {
   const hash = event.target.closest("a[href^='#']")?.getAttribute("href");
   if (!hash || event.ctrlKey || event.metaKey || event.shiftKey) return;
@@ -67,7 +72,9 @@ $("search").addEventListener("input", () => {
   clearTimeout(typing);
   typing = setTimeout(show, 250);
 });
+$("search").addEventListener("keydown", (event) => ["Enter", "ArrowDown"].includes(event.key) && search.step(true));
 $("latest").addEventListener("click", toLiveEnd);
+on("sought", (id) => go(linkTo(id)));
 on("said", toLiveEnd);
 on("chosen", write);
 on("replying", write);
@@ -85,17 +92,21 @@ $("theme").addEventListener("click", () => {
   applyTheme();
 });
 
+const shownList = () => ($("results").hidden ? transcript : search);
 const KEYS = new Map([
   ["/", () => $("search").focus()],
   ["c", write],
-  ["j", () => transcript.step(true)],
-  ["k", () => transcript.step(false)],
+  ["j", () => shownList().step(true)],
+  ["k", () => shownList().step(false)],
   ["r", transcript.replyToChosen],
   ["l", toLiveEnd],
   ["t", () => go($("tasks").hidden ? "#tasks" : "#")],
 ]);
 document.addEventListener("keydown", (event) => {
   const busy = event.target.matches("input, textarea, select") || $("login").open;
+  if (busy && event.key === "Escape" && !event.isComposing) {
+    ["scroller", "results", "tasks"].map($).find((each) => each.offsetHeight)?.focus();
+  }
   if (busy || event.ctrlKey || event.metaKey || event.altKey || !KEYS.has(event.key)) return;
   event.preventDefault();
   KEYS.get(event.key)();

@@ -1,7 +1,7 @@
 // Markdown's blocks, as plain objects. Each level of nesting passes over its lines once.
 //
 // It follows CommonMark, but for habits of chat: a line that is not marked or indented ends a quote
-// or a list, a nested list may be indented too little, and a diff needs no fence.
+// or a list, a nested list may be indented too little, and a diff or traceback needs no fence.
 
 const DEEPEST = 12;
 const FENCE = /^(`{3,}(?!`)(?=[^`]*$)|~{3,})(.*)/s;
@@ -47,6 +47,7 @@ function readerFor(lines, at, depth) {
   if (width >= 4) return indentedCode;
   if (FENCE.test(rest)) return fenced;
   if (startsDiff(lines, at)) return diff;
+  if (rest.startsWith("Traceback (most recent call last):")) return traceback;
   if (HEADING.test(rest)) return heading;
   if (isRule(rest)) return rule;
   if (depth < DEEPEST && rest[0] === ">") return quote;
@@ -104,6 +105,14 @@ function diff(lines, at) {
   return [code(lines.slice(at, end), "diff"), end];
 }
 
+// Its last line, which names the error, is the first that is not indented.
+function traceback(lines, at) {
+  let end = at + 1;
+  while (end < lines.length && /^[ \t]+\S/.test(lines[end])) end++;
+  if (end < lines.length && !isBlank(lines[end])) end++;
+  return [code(lines.slice(at, end), ""), end];
+}
+
 function heading(lines, at) {
   const rest = lines[at].trim();
   const level = /^#+/.exec(rest)[0].length;
@@ -153,7 +162,11 @@ function itemLines(lines, at, marker) {
 }
 
 function cells(line) {
-  const parts = line.trim().split(/(?<!\\)\|/);
+  const parts = [""];
+  for (const [piece] of line.trim().matchAll(/\\\||`[^`]*`|[^`|\\]+|./gs)) {
+    if (piece === "|") parts.push("");
+    else parts.push(parts.pop() + piece);
+  }
   if (parts[0] === "") parts.shift();
   if (parts.at(-1) === "") parts.pop();
   return parts.map((part) => part.trim().replaceAll("\\|", "|"));

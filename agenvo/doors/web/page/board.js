@@ -10,7 +10,8 @@ import { refreshing } from "./refresh.js";
 import { me, on, session } from "./session.js";
 
 const COLUMNS = ["ready", "held", "blocked", "done"];
-const SURE_MS = 4000;
+const DOUBLE_CLICK_MS = 500;
+const SURE_MS = 5000;
 let latest = {};
 
 const mayEnd = (task) => !task.hold || session.grant?.speaker === null || [task.holder, task.added_by].includes(me());
@@ -18,17 +19,22 @@ const mayEnd = (task) => !task.hold || session.grant?.speaker === null || [task.
 // The first click only asks, since an agent may lose its work.
 function action(label, task) {
   const key = api.newKey();
-  let timer = 0;
+  let [timer, asked] = [0, -Infinity];
   const made = button("act", clicked, label);
   const calm = () => {
     clearTimeout(timer);
     [timer, made.textContent] = [0, label];
   };
   async function clicked() {
+    if (performance.now() - asked < DOUBLE_CLICK_MS) return; // a double click is no answer
     tell($("board-trouble"), me() ? "" : "Give your name first.");
     if (!me()) return $("adder").querySelector(".speaker").focus();
-    if (!timer) return void ([timer, made.textContent] = [setTimeout(calm, SURE_MS), `${label} it?`]);
+    if (!timer) {
+      [timer, asked, made.textContent] = [setTimeout(calm, SURE_MS), performance.now(), `${label} it?`];
+      return;
+    }
     calm();
+    $("tasks").focus({ preventScroll: true });
     const force = Boolean(task.hold) && task.holder !== me();
     const fields = { speaker: me(), id: task.id, force, ...(label === "Release" && { hold: task.hold }) };
     await api.post(`tasks/${label.toLowerCase()}`, fields, key).catch((error) => {
@@ -85,7 +91,7 @@ function show(board) {
   $("needs").value = needs?.id ?? "";
 }
 
-const refresh = refreshing(() => api.ask("board"), show, 10000);
+const refresh = refreshing(() => api.ask("board"), show, 5000);
 const to = addressees($("task-to"), () => save());
 let needs = null; // {id, title}
 

@@ -86,7 +86,7 @@ function drawn(whole, length, pattern) {
 }
 
 // `resized` is called when the reader folds or unfolds it. With a pattern, a match is in sight.
-export function body(text, pattern, resized) {
+export function body(text, pattern, resized, raw = false) {
   const short = text.slice(0, FOLD_CHARACTERS).split("\n", FOLD_LINES).join("\n").length;
   const least = text.length - short < 200 ? text.length : short;
   const made = element("div", "body");
@@ -96,7 +96,8 @@ export function body(text, pattern, resized) {
 
   function show(wanted) {
     length = wanted;
-    made.replaceChildren(filled("div", "", drawn(text, length, pattern)));
+    const asWritten = () => filled("pre", "raw", marked(text.slice(0, length), pattern));
+    made.replaceChildren(raw ? asWritten() : filled("div", "", drawn(text, length, pattern)));
     // It may lie beyond the fold, or in what Markdown does not show.
     if (pattern?.test(text) && !made.querySelector("mark")) made.append(snippet(text, pattern));
     const size = `${text.length.toLocaleString()} characters`;

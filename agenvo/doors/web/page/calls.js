@@ -5,7 +5,7 @@ import { $, element, link, reconcile, tell } from "./dom.js";
 import { name, time } from "./labels.js";
 import { isForMe, linkTo } from "./message.js";
 import { refreshing } from "./refresh.js";
-import { keep, kept, me, on, session, whenAnotherTabKeeps } from "./session.js";
+import { emit, keep, kept, me, on, session, whenAnotherTabKeeps } from "./session.js";
 import * as transcript from "./transcript.js";
 
 const MOST_COUNTED = 99;
@@ -14,20 +14,35 @@ let read = null; // the newest message that was seen at the live end; null on a 
 let newest = "";
 let unread = new Set(); // the ids of those to our name
 let settled = false; // whether `unread` has been filled for this name
+let backlog = false; // the reader has yet to see where the unread messages begin
 
+const readKey = () => `read ${me()}`;
 const attends = () => !document.hidden && document.hasFocus();
-const reading = () => attends() && transcript.isAtEnd();
+const reading = () => attends() && transcript.isAtEnd() && !backlog;
+
+function markUnread() {
+  transcript.markUnreadAfter(read);
+  backlog = true;
+}
+
+export function markAllRead() {
+  backlog = false;
+  update();
+}
 
 function noteNewest(messages) {
-  if (read >= newest && messages.at(-1)?.id > newest && !reading()) transcript.markUnreadAfter(read);
+  if (read >= newest && messages.at(-1)?.id > newest && !reading()) markUnread();
   newest = messages.at(-1)?.id ?? "";
 }
 
 function update() {
   if (read === null) return;
-  if (reading() && newest > read) keep("read", (read = newest));
+  if (backlog && attends() && transcript.isDrawn() && !transcript.hidesUnread()) backlog = false;
+  if (reading() && newest > read) keep(readKey(), (read = newest));
   unread = new Set([...unread].filter((id) => id > read));
   const count = unread.size > MOST_COUNTED ? `${MOST_COUNTED}+` : unread.size;
+  $("backlog").hidden = !(backlog && transcript.hidesUnread());
+  tell($("first-unread"), `↑ Unread${unread.size ? `, ${count} to you` : ""}`);
   const title = `${unread.size ? `(${count}) ` : ""}${$("room").textContent} · agenvo`;
   if (document.title !== title) document.title = title;
 }
@@ -93,17 +108,17 @@ const loadWaiting = async () => (me() ? api.ask("waiting", { as: me() }) : NOTHI
 const refreshWaiting = refreshing(loadWaiting, showWaiting, 30000);
 
 on("left", () => {
-  [read, newest, unread, settled] = [null, "", new Set(), false];
+  [read, newest, unread, settled, backlog] = [null, "", new Set(), false, false];
   document.title = "agenvo";
   showWaiting(NOTHING);
 });
 on("connected", (latest) => {
   if (read === null) {
     newest = latest.at(-1)?.id ?? "";
-    read = kept("read") ?? newest;
-    read = read > newest ? "" : read; // it is of a room that was here before
-    keep("read", read);
-    transcript.markUnreadAfter(read < newest ? read : null);
+    read = kept(readKey()) ?? newest;
+    read = read > newest ? newest : read; // the room has lost that message
+    keep(readKey(), read);
+    if (read < newest) markUnread();
     settled = read === newest;
     count(latest, true);
   } else {
@@ -124,11 +139,21 @@ let typing;
 on("renamed", () => {
   [unread, settled] = [new Set(), false];
   clearTimeout(typing);
-  typing = setTimeout(() => (recount(), refreshWaiting(), update()), 300);
+  typing = setTimeout(() => {
+    if (read !== null) keep(readKey(), (read = kept(readKey()) ?? read));
+    recount();
+    refreshWaiting();
+    update();
+  }, 300);
 });
-whenAnotherTabKeeps("read", () => {
-  if (read !== null && kept("read") > read) read = kept("read");
+whenAnotherTabKeeps(readKey, () => {
+  if (read !== null && kept(readKey()) > read) [read, backlog] = [kept(readKey()), false];
   update();
 });
-$("scroller").addEventListener("moved", update);
+$("all-read").addEventListener("click", markAllRead);
+$("first-unread").addEventListener("click", async () => {
+  const [first] = await api.hear({ after: read, limit: 1 }).catch(() => []);
+  if (first) emit("sought", first.id);
+});
+for (const change of ["moved", "scroll"]) $("scroller").addEventListener(change, update);
 for (const change of ["focus", "blur", "visibilitychange"]) addEventListener(change, update);

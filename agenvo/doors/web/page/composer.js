@@ -20,7 +20,7 @@ function answer(message) {
 // Returns false, and ends the reply, if the room has lost the message that it is to.
 async function canAnswer() {
   const asked = answering;
-  if (!asked || (await api.ask("room", { has: asked.id })).has || asked !== answering) return true;
+  if (!asked || (await api.room(asked.id)).has || asked !== answering) return true;
   answer(null);
   save();
   return false;
@@ -62,8 +62,3 @@ on("replying", (message) => {
   save();
 });
 $("no-reply").addEventListener("click", stopReplying);
-$("body").addEventListener("keydown", (event) => {
-  if (event.key !== "Escape") return;
-  if (answering) stopReplying();
-  else $("scroller").focus();
-});

@@ -7,7 +7,8 @@ import { PAGE } from "./transcript.js";
 
 const CHECK_MS = 3000;
 const MOST_STREAMS = 3; // a browser makes only six connections to one server
-const tabs = new BroadcastChannel("agenvo");
+const tabs = new BroadcastChannel(`tabs ${location.pathname}`);
+const streams = new BroadcastChannel("streams");
 let stream = new AbortController();
 let retryNow = () => {};
 let anchor = ""; // a message of the room that is shown
@@ -29,7 +30,7 @@ function reconnect() {
 // A room is the same if it has the same path, and still has a message that we know.
 export async function check() {
   const [visit, newest] = [session.visit, cursor];
-  const { room, grant, has } = await api.ask("room", { has: anchor });
+  const { room, grant, has } = await api.room(anchor);
   if (visit !== session.visit) return false;
   const same = room === session.room && has && JSON.stringify(grant) === JSON.stringify(session.grant);
   anchor = same ? newest : "";
@@ -73,7 +74,7 @@ async function connect() {
   const opened = () => {
     show("live");
     newerStreams = 0;
-    tabs.postMessage({ streams: true });
+    streams.postMessage("opened");
   };
   await api.follow(cursor, own, opened, (messages) => {
     cursor = messages.at(-1).id;
@@ -107,14 +108,16 @@ export function useToken(text) {
 tabs.addEventListener("message", ({ data }) => {
   if (data.asks && session.room !== null) tabs.postMessage({ token: api.token() });
   if (data.token && !api.token()) useToken(data.token);
-  if (data.streams && ++newerStreams >= MOST_STREAMS && document.hidden) stream.abort("again");
+});
+streams.addEventListener("message", () => {
+  if (++newerStreams >= MOST_STREAMS && document.hidden) stream.abort("again");
 });
 
 function checkQuietly() {
   if ($("status").dataset.state === "live" && !document.hidden) check().catch(reconnect);
 }
 
-setInterval(checkQuietly, CHECK_MS);
+setInterval(checkQuietly, 2 * CHECK_MS);
 document.addEventListener("visibilitychange", () => retryNow());
 document.addEventListener("resume", reconnect); // what a frozen tab has missed may be very much
 $("login").addEventListener("cancel", (event) => event.preventDefault());

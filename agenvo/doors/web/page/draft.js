@@ -37,7 +37,9 @@ export function draft(form, { read, write, send }) {
     if (!note.hidden) return;
     const visit = session.visit;
     let posted = false;
+    const label = submit.textContent;
     submit.disabled = text.readOnly = true;
+    const slow = setTimeout(() => (submit.textContent = "Sending…"), 500);
     save();
     try {
       if (!(await check())) return tell(note, "Not sent, since the server now has another room.");
@@ -54,6 +56,8 @@ export function draft(form, { read, write, send }) {
       const outcome = unsure ? "This may not have been sent" : "Not sent";
       tell(note, `${outcome}: ${api.causeOf(error)}. Your draft is kept${unsure ? ", and sending it again makes no second copy" : ""}.`);
     } finally {
+      clearTimeout(slow);
+      submit.textContent = label;
       submit.disabled = text.readOnly = false;
     }
   }
@@ -70,6 +74,6 @@ export function draft(form, { read, write, send }) {
   addEventListener("beforeunload", (event) => safe || event.preventDefault());
   on("left", () => write({}));
   on("entered", restore);
-  whenAnotherTabKeeps(form.id, restore);
+  whenAnotherTabKeeps(() => form.id, restore);
   return save;
 }

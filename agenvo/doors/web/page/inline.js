@@ -1,8 +1,11 @@
 // Markdown within a block, in one pass: code, emphasis and links. The result is a list of strings
 // and of {kind, children, href}. What is not understood, such as HTML, stays as it was written.
+//
+// People approve commands here, so globs and paths must not lose a character. A backslash therefore
+// stays in sight, and marks count only at the edges of words.
 
 const MOST_OPEN = 16; // of each kind, which bounds the nesting
-const SPECIAL = /\\[!-/:-@[-`{-~]|`+|\*+|_+|~+|!?\[|\]|<(?:https?:\/\/|mailto:)[^\s<>]+>|\bhttps?:\/\/[^\s<>[\]`"]+/gi;
+const SPECIAL = /\\[\\`*_~[\]]|`+|\*+|_+|~+|!?\[|\]|<(?:https?:\/\/|mailto:)[^\s<>]+>|\bhttps?:\/\/[^\s<>[\]`"]+/gi;
 const TARGET = /\(<?((?:https?:\/\/|mailto:)(?:[^\s()<>]|\([^\s()]{0,500}\)){1,2000})>?(?: "[^"]{0,500}")?\)/iy;
 const PUNCTUATION = /[\p{P}\p{S}]/u;
 
@@ -19,7 +22,7 @@ export function inline(text) {
     const [mark] = found;
     at = found.index + mark.length;
     if (mark[0] === "\\") {
-      parts.push(mark[1]);
+      parts.push(mark);
     } else if (mark[0] === "`") {
       const end = nextRun(mark.length, at);
       parts.push(end ? { kind: "code", children: [codeText(text.slice(at, end))] } : mark);
@@ -90,13 +93,12 @@ function emphasise(parts, stack, mark, before, after) {
   const leans = (toward, away) =>
     /\S/.test(toward) && (!PUNCTUATION.test(toward) || /\s/.test(away) || PUNCTUATION.test(away));
   const [left, right] = [leans(after, before), leans(before, after)];
-  const inWords = mark[0] !== "_";
   const fits = mark[0] === "~" ? mark.length === 2 : mark.length <= 3;
-  const canOpen = fits && left && (inWords || !right || PUNCTUATION.test(before));
-  const canClose = fits && right && (inWords || !left || PUNCTUATION.test(after));
-  const own = { mark, length: mark.length, both: canOpen && canClose };
-  const pairs = (opener) =>
-    parts[opener.place] === opener && !((opener.both || own.both) && opener.length + own.length === 3);
+  const ofPath = /[./]/.test(after) && (mark.length === 1 || after === "/");
+  const canOpen = fits && left && !/[\w/.=)\]]/.test(before) && !ofPath;
+  const canClose = fits && right && !/[A-Za-z0-9]/.test(after) && !(mark.length === 1 && before === "/");
+  const own = { mark };
+  const pairs = (opener) => parts[opener.place] === opener;
   for (let opener; canClose && own.mark && (opener = pending(parts, stack).findLast(pairs)); ) {
     const count = Math.min(opener.mark.length, own.mark.length, 2);
     const isName = mark === "__" && opener.place === parts.length - 2 && /^\w+$/.test(parts.at(-1));

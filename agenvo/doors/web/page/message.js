@@ -46,7 +46,16 @@ export function article(message, answered, pattern, resized) {
   if (action) head.append(link("tag", "#tasks", "task"));
   if (message.fyi === true) head.append(element("span", "tag", "fyi"));
   const reply = button("reply", () => emit("replying", message), "Reply");
-  head.append(element("span", "actions", copyButton("", () => message.body), reply));
+  const raw = button("", toggleRaw, "Raw");
+  head.append(element("span", "actions", raw, copyButton("", () => message.body), reply));
+
+  function toggleRaw() {
+    raw.ariaPressed = String(raw.ariaPressed !== "true");
+    for (const each of made.querySelectorAll(".body, .folds")) each.remove();
+    made.append(...body(message.body, pattern, resized, raw.ariaPressed === "true"));
+    resized();
+  }
+
   const made = element("article", "", avatar(message.speaker), head);
   made.classList.toggle("fyi", message.fyi === true);
   made.classList.toggle("for-me", isForMe(message));

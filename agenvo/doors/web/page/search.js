@@ -55,6 +55,11 @@ export function open(wanted) {
   else draw();
 }
 
+export function step(forward) {
+  const at = document.activeElement.closest(".hit");
+  (at ? (forward ? at.nextElementSibling : at.previousElementSibling) : $("hits").firstElementChild)?.focus();
+}
+
 $("more-hits").addEventListener("click", () => load(complete ? hits.at(-1)?.id : undefined));
 on("left", () => open(""));
 on("connected", () => text && !$("results").hidden && load());

@@ -9,6 +9,7 @@
 //   said       we have sent a message
 //   listed     the roster has been renewed
 //   chosen     the detail is a name to write to
+//   sought     the detail is the id of a message to open
 //   replying   the detail is a message to answer
 
 const events = new EventTarget();
@@ -30,9 +31,10 @@ export function enter(room, grant) {
   Object.assign(session, { room, grant });
   document.body.dataset.open = grant.read_only ? "to read" : "to write";
   for (const field of fields) {
-    field.value = grant.speaker ?? localStorage.getItem("speaker") ?? "";
+    field.value = grant.speaker ?? sessionStorage.getItem("speaker") ?? localStorage.getItem("speaker") ?? "";
     field.readOnly = grant.speaker !== null;
   }
+  if (grant.speaker === null && me()) sessionStorage.setItem("speaker", me());
   emit("entered");
 }
 
@@ -44,12 +46,12 @@ export const me = () => session.grant?.speaker ?? tidyName(fields[0].value);
 for (const field of fields) {
   field.addEventListener("input", () => {
     for (const other of fields) if (other !== field) other.value = field.value;
-    localStorage.setItem("speaker", me());
+    for (const storage of [sessionStorage, localStorage]) storage.setItem("speaker", me());
     emit("renamed");
   });
 }
 
-const keyOf = (what) => JSON.stringify([what, session.room, session.grant?.speaker]);
+const keyOf = (what) => JSON.stringify([what, location.pathname, session.room, session.grant?.speaker]);
 
 export function kept(what) {
   try {
@@ -69,6 +71,7 @@ export function keep(what, value) {
   }
 }
 
+// `what` returns the name under which it is kept now.
 export function whenAnotherTabKeeps(what, act) {
-  addEventListener("storage", (event) => session.room !== null && event.key === keyOf(what) && act());
+  addEventListener("storage", (event) => session.room !== null && event.key === keyOf(what()) && act());
 }

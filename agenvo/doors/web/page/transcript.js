@@ -23,13 +23,26 @@ const firstId = () => list.firstElementChild?.id ?? "";
 const lastId = () => list.lastElementChild?.id ?? "";
 const shown = (id) => list.children.namedItem(id);
 
+export const isDrawn = () => !$("talk").hidden && (!live || lastId() >= (recent.at(-1)?.id ?? ""));
 export const isAtEnd = () => live && pinned && !$("talk").hidden;
 
-// Any scrolling upwards lets go of the end, however little, and so does a body that unfolds.
+function isHeld() {
+  const selection = getSelection();
+  return (!selection.isCollapsed && list.contains(selection.anchorNode)) || list.querySelector("article:focus-visible");
+}
+
+const inSight = () => {
+  const { top, bottom } = scroller.getBoundingClientRect();
+  const boxes = [...list.children].map((each) => [each, each.getBoundingClientRect()]);
+  return boxes.filter(([, box]) => box.bottom > top && box.top < bottom).map(([each]) => each);
+};
+
+// Any scrolling upwards lets go of the end, however little. So does unfolding, selecting or choosing.
 function notePlace(resized = false) {
   if (!scroller.offsetHeight) return;
   const gap = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
-  if (gap < 4) pinned = live;
+  if (isHeld()) pinned = false;
+  else if (gap < 4) pinned = live;
   else if (resized || scroller.scrollTop < top - 1) pinned = false;
   top = scroller.scrollTop;
 }
@@ -55,6 +68,13 @@ function drawUnreadLine() {
   if (pinned) top = scroller.scrollTop = scroller.scrollHeight;
 }
 
+// Whether unread messages lie above what is in sight.
+export function hidesUnread() {
+  const line = list.querySelector(".first-unread");
+  if (line) return line.getBoundingClientRect().top < scroller.getBoundingClientRect().top;
+  return unreadAfter !== null && firstId() > unreadAfter;
+}
+
 export function markUnreadAfter(id) {
   unreadAfter = id;
   drawUnreadLine();
@@ -78,7 +98,7 @@ function replace(messages, hasOlder, pattern) {
 
 // Makes a change above what is in sight, which stays where it is.
 function keepingPlace(change) {
-  const mark = [...list.children].find((each) => each.getBoundingClientRect().bottom > scroller.offsetTop);
+  const mark = inSight()[0];
   const before = mark?.getBoundingClientRect().top;
   change();
   if (mark?.isConnected) scroller.scrollTop += mark.getBoundingClientRect().top - before;
@@ -126,6 +146,10 @@ function catchUp(latest) {
 
 export function toEnd() {
   view++;
+  if (isHeld()) {
+    getSelection().removeAllRanges();
+    scroller.focus();
+  }
   if (!live) replace([], false);
   live = pinned = true;
   top = 0;
@@ -133,20 +157,40 @@ export function toEnd() {
   draw();
 }
 
-// Opens the conversation around a message. A pattern is marked in it.
-export async function openAround(id, pattern) {
+// Brings a message into the window. Returns its whole id, unless it is gone or no longer wanted.
+async function loadAround(id) {
   const mine = ++view;
   tell($("missing"), "");
-  if (!shown(id)) {
-    const half = PAGE / 2;
-    const sides = [{ before: id, last: half }, { id }, { after: id, limit: half }];
-    const [before, own, after] = await Promise.all(sides.map((filters) => api.hear(filters)));
-    if (mine !== view) return;
-    if (!own.length) return tell($("missing"), "That message is not in this room. It may have been deleted.");
-    replace([...before, ...own, ...after], before.length === half);
-    live = after.length < half;
-    id = own[0].id;
-  }
+  if (shown(id)) return id;
+  const half = PAGE / 2;
+  const sides = [{ before: id, last: half }, { id }, { after: id, limit: half }];
+  const [before, own, after] = await Promise.all(sides.map((filters) => api.hear(filters)));
+  if (mine !== view) return;
+  if (!own.length) return tell($("missing"), "That message is not in this room. It may have been deleted.");
+  replace([...before, ...own, ...after], before.length === half);
+  live = after.length < half;
+  return own[0].id;
+}
+
+// Returns where the reader is, for `returnTo`.
+export function place() {
+  const [first] = live && pinned ? [] : inSight();
+  return first ? { id: first.id, top: first.getBoundingClientRect().top } : {};
+}
+
+export async function returnTo({ id, top }) {
+  if (!id) return toEnd();
+  if (!(await loadAround(id))) return;
+  pinned = false;
+  update();
+  scroller.scrollTop += shown(id).getBoundingClientRect().top - top;
+  draw();
+}
+
+// Opens the conversation around a message. A pattern is marked in it.
+export async function openAround(wanted, pattern) {
+  const id = await loadAround(wanted);
+  if (!id) return;
   if (pattern) {
     const [marked] = drawn([shown(id).message], () => pattern);
     shown(id).replaceWith(marked);
@@ -187,13 +231,13 @@ async function loadNewer() {
 }
 
 export function step(forward) {
-  const at = document.activeElement.closest("article");
-  const next = at ? (forward ? at.nextElementSibling : at.previousElementSibling) : list.lastElementChild;
-  next?.focus();
+  const [at, seen] = [document.activeElement.closest("article"), inSight()];
+  const neighbour = forward ? at?.nextElementSibling : at?.previousElementSibling;
+  (seen.includes(at) ? neighbour : seen.at(forward ? 0 : -1))?.focus();
 }
 
 export function replyToChosen() {
-  const chosen = document.activeElement.closest("#messages article") ?? list.lastElementChild;
+  const chosen = document.activeElement.closest("#messages article") ?? inSight().at(-1);
   if (chosen) emit("replying", chosen.message);
 }
 

@@ -7,7 +7,9 @@ import os
 import re
 import time
 
+from ..errors import Outage, StoreError
 from . import wire
+from .address import proxy_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,7 +22,7 @@ _IDLE_SECONDS = 10  # the server closes after 15
 _contexts: dict[tuple[str | None, ...], SSLContext] = {}
 
 
-class TunnelRefused(Exception):
+class _TunnelRefused(Exception):
     def __init__(self, status: int) -> None:
         self.status = status
 
@@ -41,7 +43,7 @@ class Connection:
                 self._send(f"CONNECT {place} HTTP/1.1\r\nHost: {place}\r\n{proxy.login}\r\n", b"")
                 self._read_head()
                 if self.status != 200:
-                    raise TunnelRefused(self.status)
+                    raise _TunnelRefused(self.status)
             self._socket = _secured(self._socket, address.host, seconds)
 
     def request(self, method: str, route: str, headers: str, body: bytes, seconds: float) -> None:
@@ -53,7 +55,8 @@ class Connection:
         head = f"{method} {target} HTTP/1.1\r\nHost: {address.authority}\r\n{headers}"
         self.allow(seconds)
         try:
-            self._send(f"{head}Content-Length: {len(body)}\r\n\r\n", body)
+            size = "" if method == "GET" else f"Content-Length: {len(body)}\r\n"
+            self._send(f"{head}{size}\r\n", body)
         except ConnectionError:
             pass  # it may have refused a large body by its head, and said why
         self._read_head()
@@ -97,6 +100,15 @@ class Connection:
     def close(self) -> None:
         if self._socket:
             self._socket.close()
+            self._idle_since = 0.0
+
+    def interrupt(self) -> None:
+        """End a wait in another thread."""
+        assert self._socket
+        try:
+            _socket.socket.shutdown(self._socket, _socket.SHUT_RDWR)
+        except OSError:
+            pass  # it has ended already
 
     def __del__(self) -> None:
         self.close()
@@ -127,6 +139,33 @@ class Connection:
             if not (found := re.match(rb"HTTP/1\.[01] (\d\d\d)", wire.read_line(self))):
                 raise wire.Malformed("it does not speak HTTP")
             self.status, self.headers = int(found[1]), wire.read_fields(self)
+
+
+def reach(address: Address, seconds: float, remedy: str) -> Connection:
+    """Connect, or raise Outage; or StoreError if waiting would not help."""
+    proxy = proxy_for(address)
+    way = f"{address.name} through the proxy {proxy.address.name}" if proxy else address.name
+    try:
+        return Connection(address, proxy, seconds)
+    except _TunnelRefused as refusal:
+        kind = Outage if refusal.status >= 500 else StoreError
+        remedy = "have it allow the address, or add the host to NO_PROXY"
+        raise kind(f"can't reach {way}: it answers {refusal.status}; {remedy}") from None
+    except (OSError, wire.Malformed) as error:
+        raise _unreachable(way, error, remedy) from None
+
+
+def _unreachable(way: str, error: Exception, remedy: str) -> StoreError:
+    """The errors of ssl are known by their attributes, so that only https loads that module."""
+    if reason := getattr(error, "verify_message", ""):
+        return StoreError(
+            f"{way} has a bad certificate: {reason.rstrip('.')}; "
+            "if it is your own authority's, set SSL_CERT_FILE to that authority's certificate"
+        )
+    if getattr(error, "reason", "") in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+        return StoreError(f"{way} does not speak https; check the address")
+    cause = getattr(error, "strerror", "") or str(error)
+    return Outage(f"can't reach {way}: {cause}; {remedy}")
 
 
 def _connect(address: Address, seconds: float) -> _socket.socket:

@@ -1,4 +1,4 @@
-"""A served room's address, and the proxy that leads there."""
+"""A server's address, and the proxy that leads there."""
 
 from __future__ import annotations
 
@@ -16,17 +16,15 @@ _PORTS = {"http": 80, "https": 443}
 class Address:
     """`name` is the same for every spelling, and `prefix` is the path before each route."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, what: str = "the address", variable: str = "") -> None:
         if "#" in url or "?" in url or "@" in url.partition("://")[2].partition("/")[0]:
             raise InputError(
-                "a served room's address has no token, user or options in it; "
-                "take those out, and put the token in AGENVO_TOKEN"
+                f"{what} can have no token, user or options in it; "
+                f"take those out, and put the token in {variable}"
             )
         found = re.fullmatch(_URL, url, re.IGNORECASE)
         if not found or not url.isascii() or not 0 < int(found[3] or 1) < 65536:
-            raise InputError(
-                "the room's address is malformed; write it in ASCII, like http://host:9876"
-            )
+            raise InputError(f"{what} is malformed; write it in ASCII, like http://host:port/path")
         scheme, host = found[1].lower(), found[2].lower()
         self.secure, self.host = scheme == "https", host.strip("[]")
         self.port = int(found[3] or _PORTS[scheme])
@@ -52,7 +50,7 @@ class Proxy:
         except InputError:
             raise InputError(
                 "the proxy in the environment must be like http://host:port; "
-                "change it, or add the room's host to NO_PROXY"
+                "change it, or add the host to NO_PROXY"
             ) from None
         secret = b64encode(unquote_to_bytes(user if ":" in user else user + ":")).decode()
         self.login = f"Proxy-Authorization: Basic {secret}\r\n" if user else ""

@@ -1,0 +1,63 @@
+"""Waiting for a model or a tool, while the runner goes on renewing its holds."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+from typing import NamedTuple, TypeVar
+
+from ..respondent import Failed
+
+T = TypeVar("T")
+_TICK = 0.2
+
+
+class TimedOut(Exception):
+    """One step took too long, and the turn has time left."""
+
+
+class Turn(NamedTuple):
+    deadline: float
+    seconds: float
+    step_seconds: float
+    tick: Callable[[], None]
+
+    def run(self, job: Callable[[], T], abandon: Callable[[], None]) -> T:
+        """Do one step in a thread. `abandon` is called if it is given up."""
+        outcome: SimpleQueue[list[T] | BaseException] = SimpleQueue()
+
+        def work() -> None:
+            try:
+                outcome.put([job()])
+            except BaseException as error:
+                outcome.put(error)
+
+        self._check()
+        threading.Thread(target=work, daemon=True).start()
+        end, found = time.monotonic() + self.step_seconds, None
+        try:
+            while found is None:
+                try:
+                    found = outcome.get(timeout=_TICK)
+                except Empty:
+                    self._check()
+                    if time.monotonic() > end:
+                        raise TimedOut(f"took longer than {self.step_seconds:g} s") from None
+        except BaseException:
+            abandon()
+            raise
+        if isinstance(found, BaseException):
+            raise found
+        return found[0]
+
+    def sleep_until(self, moment: float) -> None:
+        while (left := moment - time.monotonic()) > 0:
+            self._check()
+            time.sleep(min(left, _TICK))
+
+    def _check(self) -> None:
+        if time.monotonic() >= self.deadline:
+            raise Failed(f"took longer than {self.seconds:g} s")
+        self.tick()

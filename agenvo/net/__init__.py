@@ -1,0 +1,1 @@
+"""HTTP on bare sockets, for served rooms, models and Discord. It follows no redirect."""
