@@ -290,6 +290,19 @@ def test_worker_renews_while_it_waits_and_a_wrong_key_costs_the_task_no_try(room
     assert tasks.get(task.id).result == "Written."
 
 
+def test_worker_uses_up_no_message_and_keeps_a_result_that_it_has_also_said(room):
+    call = Room(room).say("person", "For later.", to="bot")
+    task = Room(room).tasks.add("lead", "Count")
+    calls = ("hear", {}), ("hear", {"id": call.id}), ("say", {"body": "42"})
+    with Chat(said(None, *calls), "42") as chat:
+        turn(room, "--tasks", "--model", chat.spec, call=None)
+        page, found, _ = chat.results()
+        assert "For later." not in page and "For later." in found
+        assert Room(room).tasks.get(task.id).result == "42"
+        turn(room, "--model", chat.spec, call=None)
+    assert "For later." in chat.requests[-1].body["messages"][1]["content"]
+
+
 def test_dispatcher_hands_work_to_two_others(room):
     def dispatch(body):
         text = body["messages"][1]["content"]

@@ -36,8 +36,11 @@ def open_model(
             server.start()
             servers.append(server)
     hide = partial(without_keys, specs=specs)
-    toolbox = Toolbox(RoomTools(inbox), servers, allowed_tools(skill[1]) if skill else None, hide)
-    model = Model(Fallbacks(specs, args.retries), toolbox, args.max_steps, args.step_timeout, hide)
+    toolbox = Toolbox(
+        RoomTools(inbox, args.tasks), servers, allowed_tools(skill[1]) if skill else None, hide
+    )
+    models = Fallbacks(specs, args.retries)
+    model = Model(models, toolbox, args.max_steps, args.step_timeout, hide, args.tasks)
     return model, role[skill.end() :].strip() if skill else role
 
 

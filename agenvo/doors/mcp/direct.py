@@ -23,17 +23,21 @@ class _Call(Call):
 
 
 class RoomTools:
+    """A worker has no session, so nothing could offer again a page that its model never read."""
+
     name = "agenvo"
 
-    def __init__(self, inbox: Inbox) -> None:
-        self._inbox = inbox
+    def __init__(self, inbox: Inbox, for_worker: bool) -> None:
+        self._inbox, self._takes_pages = inbox, not for_worker
         self._tools = Tools(lambda _: inbox, [processes.own_name()])
         self.tools = [tool for name, tool in DEFINITIONS.items() if name != "join"]
         self._heard = False
 
     def call(self, tool: str, arguments: dict[str, Any], cancelled: threading.Event) -> str:
-        self._heard = self._heard or tool == "hear"
-        self._tools.run(call := _Call(tool, arguments, cancelled))
+        call = _Call(tool, arguments, cancelled)
+        call.takes_pages = self._takes_pages
+        self._heard = self._heard or (tool == "hear" and self._takes_pages)
+        self._tools.run(call)
         return call.result
 
     def settle(self, read: bool, worked: bool) -> None:

@@ -45,6 +45,8 @@ _LOOKUPS = (
 class Call:
     """`conversation` is the client's id for the session that made it, if the client gave one."""
 
+    takes_pages = True  # or else `hear` only looks things up
+
     def __init__(
         self,
         key: object,
@@ -196,7 +198,7 @@ class Tools:
         offset = check_count(given.pop("offset", None), "offset", 0) or 0
         if offset and "id" not in given:
             raise InputError("offset goes with id")
-        if offset and _comes_next(seat, given["id"], offset):
+        if offset and call.takes_pages and _comes_next(seat, given["id"], offset):
             given, limit = {}, 1
         if any(field in given for field in _LOOKUPS):
             names = Directory(seat.inbox.room)
@@ -212,6 +214,8 @@ class Tools:
                 text or (f"No message matches: {ahead}." if ahead else "No message matches.")
             )
             return
+        if not call.takes_pages:
+            raise InputError("a worker can only look messages up; give id, thread, after or last")
         if gone := seat.inbox.missing_room():
             raise StoreError(f"{gone}. Tell your user")
         style = Style("call hear again", call.page_size, rest=by_tool, limit=limit)

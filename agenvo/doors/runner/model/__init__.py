@@ -22,6 +22,7 @@ class Model:
     max_steps: int
     step_seconds: float
     hide: Callable[[str], str]
+    for_worker: bool  # its text is then a task's result, which no `say` can stand in for
     _failed: tuple[Prompt, Conversation] | None = None
     has_shell = False
     name = "the model"
@@ -45,7 +46,10 @@ class Model:
                 if not (said.calls and conversation.tools):
                     self._failed, read = None, not conversation.lost_a_page
                     return _reply(said, conversation)
-                conversation.add(said, [self.toolbox.call(each, turn) for each in said.calls])
+                results = [self.toolbox.call(each, turn) for each in said.calls]
+                conversation.add(said, results)
+                if not self.for_worker:
+                    conversation.note_speech(said, results)
         finally:
             self.toolbox.settle(read)
             if used:

@@ -50,6 +50,8 @@ class Conversation:
 
     def add(self, said: Completion, results: list[str]) -> None:
         self._steps.append(_Step(said, results))
+
+    def note_speech(self, said: Completion, results: list[str]) -> None:
         for call, result in zip(said.calls, results):
             if call.name == "say" and not result.startswith("Error"):
                 with suppress(ValueError, TypeError, KeyError):
