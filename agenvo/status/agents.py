@@ -126,6 +126,12 @@ def survey(only: Room | None = None, thorough: bool = True) -> list[Agent]:
     return agents
 
 
+def by_name(room: Room) -> dict[str, Agent]:
+    """Return a room's agents. Of two checkouts with one name, the one that holds it counts."""
+    agents = sorted(survey(room, thorough=False), key=lambda agent: agent.holds)
+    return {agent.connection.speaker: agent for agent in agents}
+
+
 def _agents(room: str | None) -> list[Agent]:
     directories = set()
     with suppress(OSError):

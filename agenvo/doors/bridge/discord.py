@@ -43,11 +43,10 @@ class Channel:
     def open(self) -> str:
         """Return an id from which on everything is new."""
         self.bot = self._object("/users/@me", "", "id")["id"]
-        found = self._object(f"/channels/{self.id}", "there is no such channel", "id")
-        listed = [each["id"] for each in self._list("limit=1")]
-        if found.get("last_message_id") and not listed:
+        last, listed = self._last_id(), [int(each["id"]) for each in self._list("limit=1")]
+        if last and not listed:
             self._doubt_history()
-        return str(max(map(int, [self.id, found.get("last_message_id") or 0, *listed])))
+        return str(max(int(self.id), last, *listed))
 
     def speaker_of(self, user: str) -> str:
         missing = f"there is no user {user}"
@@ -62,10 +61,8 @@ class Channel:
 
     def check_history(self, newest: str) -> None:
         """Without the permission, every listing is empty, and so says nothing of what is new."""
-        if not self._told:
-            found = self._object(f"/channels/{self.id}", "there is no such channel", "id")
-            if int(found.get("last_message_id") or 0) > int(newest) and not self._list("limit=1"):
-                self._doubt_history()
+        if not self._told and self._last_id() > int(newest) and not self._list("limit=1"):
+            self._doubt_history()
 
     def post(self, text: str, nonce: str, quiet: bool, answering: str = "") -> str:
         """Return the new message's id. It pings nobody."""
@@ -79,6 +76,11 @@ class Channel:
 
     def rests(self, method: str) -> bool:
         return self._not_before.get(method, 0) > time.monotonic() + _SHORT_PAUSE
+
+    def _last_id(self) -> int:
+        """The channel tells its newest message's id, or 0, even where it lists none."""
+        found = self._object(f"/channels/{self.id}", "there is no such channel", "id")
+        return int(found.get("last_message_id") or 0)
 
     def _doubt_history(self) -> None:
         if not self._told:

@@ -167,18 +167,16 @@ class Tools:
         call.answer(f"This session is now {quote(inbox.speaker[:80])}, and gets its messages.")
 
     def _who(self, call: Call, seat: Seat, given: dict[str, Any]) -> None:
-        from ...status.agents import survey
+        from ...status.agents import by_name
 
         known: dict[str, dict[str, Any]] = {
             each["speaker"]: {**each, "last_at": each["last_at"][:40]}
             for each in seat.inbox.room.who()
         }
-        # Of two checkouts with one name, the one that holds it comes last, and so is shown.
-        for agent in sorted(survey(seat.inbox.room, thorough=False), key=lambda a: a.holds):
-            if (name := agent.connection.speaker) != seat.inbox.speaker:
+        for name, agent in by_name(seat.inbox.room).items():
+            if name != seat.inbox.speaker:
                 entry = known.setdefault(name, {"speaker": name, "count": 0})
                 entry.update(state=agent.state, unheard=agent.unheard, wakeable=agent.wakeable)
-                entry.pop("problems", None)
                 if agent.problems:
                     entry["problems"] = [harmless(each.problem[:200]) for each in agent.problems]
         roster = list(known.values())

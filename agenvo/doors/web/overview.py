@@ -13,7 +13,7 @@ from ...errors import AgenvoError
 from ...hub import Hub
 from ...inbox.registry import Registry
 from ...room import Room
-from ...status.agents import survey
+from ...status.agents import by_name
 from ...tasks.survey import Task
 from ...views.unanswered import Unanswered
 from .requests import Request
@@ -53,7 +53,7 @@ class Overview:
         self._who = _Shared(room.who, hub, seconds)
         self._columns = _Shared(self._arrange, hub, seconds)
         self._unanswered = _Shared(lambda: room.view(Unanswered), hub, seconds)
-        self._agents = _Shared(lambda: survey(room, thorough=False), hub, seconds)
+        self._agents = _Shared(lambda: by_name(room), hub, seconds)
         self.questions: dict[str, Callable[[Request], object]] = {
             "/page/room": self._which,
             "/page/roster": self._roster,
@@ -85,9 +85,7 @@ class Overview:
         }
         for name in Registry(self._room.identity).names():
             rows.setdefault(name, {"speaker": name})
-        # Of two checkouts with one name, the one that holds it comes last, and so is shown.
-        for agent in sorted(self._agents(), key=lambda each: each.holds):
-            name = agent.connection.speaker
+        for name, agent in self._agents().items():
             row = rows.setdefault(name, {"speaker": name})
             row.update(state=agent.state, unheard=agent.unheard, problem=None)
             if agent.problems and request.grant.speaker is None:  # it may name the host's paths
