@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _NEWEST = 500
 _KNOWN = 100
 _FORKS = 4
+_BRIEF_SECONDS = 1
 
 
 def open_files(store: Store, names: list[str]) -> Opened:
@@ -49,6 +50,7 @@ class Reader(Listener):
         self._doubted = ""
         self._lost = ""  # a position that the room was found to lack
         self.held = ""  # the latest file that was still being written
+        self._noted = ""  # the latest of those that was worth a note
         self.skipped: Callable[[str], None] = lambda name: None
         self.open_files: Callable[[Store, list[str]], Opened] = open_files
 
@@ -106,9 +108,7 @@ class Reader(Listener):
                 if passes(found):
                     yield found
             elif self._in_progress(name, found):
-                if name != self.held:
-                    self.warn(f"{name} is still being written; later messages wait for it")
-                self.held, self.behind = name, True
+                self._stop_before(name)
                 return
             else:
                 self._place = name
@@ -235,6 +235,15 @@ class Reader(Listener):
 
     def _in_progress(self, name: str, damage: Damaged) -> bool:
         return isinstance(damage, Unfinished) and abs(self._store.age(name)) < GRACE_SECONDS
+
+    def _stop_before(self, name: str) -> None:
+        """One that waits wakes as the original or cp opens its file, so a brief stop is usual."""
+        self.held, self.behind = name, True
+        if name != self._noted and (
+            self.seconds_left <= 0 or abs(self._store.age(name)) > _BRIEF_SECONDS
+        ):
+            self._noted = name
+            self.warn(f"{name} is still being written; later messages wait for it")
 
     def _skip_to_last(self, count: int) -> list[str]:
         """Move to just before the last `count` messages that pass; return the names to read."""

@@ -86,13 +86,15 @@ def record(message_id, body, speaker="other", ascii=True, **extra):
 
 
 def place(room, body="placed", message_id=None, data=None, speaker="other", age=0, **extra):
-    """Put a file in a room as the original or cp would, with no regard for order."""
+    """Put a file in a room with no regard for order. No reader meets it half made."""
     message_id = message_id or ids.mint()
     path = Path(room) / f"{message_id}.{speaker}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(record(message_id, body, speaker, **extra) if data is None else data)
+    staged = path.with_suffix(".part")
+    staged.write_bytes(record(message_id, body, speaker, **extra) if data is None else data)
     if age:
-        os.utime(path, (time.time() - age,) * 2)
+        os.utime(staged, (time.time() - age,) * 2)
+    os.replace(staged, path)
     return path
 
 
