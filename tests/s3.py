@@ -129,7 +129,8 @@ class Minio(Endpoint):
             stderr=subprocess.DEVNULL,
         )
         try:
-            eventually(lambda: self._signed_put("/rooms"), 60)
+            eventually(self._is_ready, 60)
+            assert self._signed_put("/rooms")
             reading = ["s3:GetObject", "s3:ListBucket"]
             for bucket, actions in {"open": [*reading, "s3:PutObject"], "public": reading}.items():
                 rule = {"Effect": "Allow", "Principal": "*", "Action": actions}
@@ -140,6 +141,13 @@ class Minio(Endpoint):
         except BaseException:
             self.__exit__()
             raise
+
+    def _is_ready(self):
+        """It takes requests sooner, but may then lose a policy as it loads its buckets."""
+        try:
+            return self.request("GET", "/minio/health/cluster")[0] == 200
+        except OSError:
+            return False
 
     def _signed_put(self, path, query="", body=b""):
         now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
@@ -157,10 +165,7 @@ class Minio(Endpoint):
             f"AWS4-HMAC-SHA256 Credential={KEY}/{scope}, SignedHeaders={names}, "
             f"Signature={key.hex()}"
         )
-        try:
-            return self.request("PUT", f"{path}?{query}", body, headers)[0] < 300
-        except OSError:
-            return False
+        return self.request("PUT", f"{path}?{query}", body, headers)[0] < 300
 
 
 class Relay(Endpoint):

@@ -40,7 +40,8 @@ class Served(Running):
         self.headers = {"Authorization": f"Bearer {self.token}"}
 
     def connect(self):
-        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
+        # Longer than a large post may wait for its share of the budget.
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=90)
 
     def open(self, path, body=None, method=None, **headers):
         connection = self.connect()
