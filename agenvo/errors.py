@@ -21,6 +21,10 @@ class StoreError(AgenvoError):
     """The room, a cursor file or the output failed."""
 
 
+class Expired(StoreError):
+    """The token's time is over, so no later try can succeed."""
+
+
 class Outage(StoreError):
     """The store did not answer, and may answer later."""
 

@@ -11,12 +11,13 @@ from .errors import InputError, shown
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Iterator
     from typing import Any, NoReturn
 
 MAX_BYTES = 32 << 20
 TOO_LARGE = "a message can be at most 32 MiB as stored"
 _MAX_STRUCTURE = 1 << 20
+_SLICE = 1 << 16
 _OPENING = b'{"version":1,"id":"'
 _SAFE = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
 
@@ -210,7 +211,24 @@ _decode = json.JSONDecoder(parse_constant=_refuse).raw_decode
 
 def compact(value: object) -> bytes:
     """Return `value` as one line of JSON in UTF-8."""
+    body = value.get("body") if isinstance(value, dict) else None
+    if isinstance(value, dict) and isinstance(body, str) and len(body) > _SLICE:
+        return b"".join(_in_slices(value, body))
     return _unbroken(_encode(value))
+
+
+def _in_slices(fields: dict[str, Any], body: str) -> Iterator[bytes]:
+    """With one emoji in it, each whole copy of a text would take four bytes a character."""
+    for place, (key, value) in enumerate(fields.items()):
+        yield (b"," if place else b"{") + compact(key) + b":"
+        if key == "body":
+            yield b'"'
+            for start in range(0, len(body), _SLICE):
+                yield compact(body[start : start + _SLICE])[1:-1]
+            yield b'"'
+        else:
+            yield _unbroken(_encode(value))
+    yield b"}"
 
 
 def _unbroken(text: str) -> bytes:
@@ -245,6 +263,7 @@ def decode(name: str, data: bytes) -> Message:
             if "\x85" in text or "\u2028" in text or "\u2029" in text:
                 data = _unbroken(text)
         else:
+            del text
             fields = load(data)
             data = compact(fields)
     except (ValueError, RecursionError) as error:

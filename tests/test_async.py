@@ -150,6 +150,16 @@ def test_waiter_rides_out_a_restart_and_ends_when_its_token_is_revoked(room):
     asyncio.run(main())
 
 
+def test_hearing_that_has_failed_does_not_end_as_if_nothing_were_new(address):
+    async def main():
+        hearing = AsyncRoom(address, token="wrong").hear("b")
+        for _ in range(2):
+            with pytest.raises(StoreError, match="token is wrong"):
+                await gathered(hearing)
+
+    asyncio.run(main())
+
+
 def test_importing_agenvo_loads_no_asyncio():
     code = "import sys, agenvo; agenvo.Room('x'); assert 'asyncio' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0

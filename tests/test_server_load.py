@@ -30,9 +30,10 @@ def peak_megabytes(served):
 
 
 @linux
-@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize(("late", "start"), [(False, ""), (True, ""), (False, "🙂\x1b")])
 @pytest.mark.long
-def test_large_message_is_in_memory_once_for_all_streams(room, late):
+def test_large_message_is_in_memory_once_for_all_streams(room, late, start):
+    body = json.dumps({"speaker": "a", "body": start + "x" * 30_000_000}, ensure_ascii=False)
     with Served(room, token=SECRET) as served, ExitStack() as stack:
 
         def stream():
@@ -44,7 +45,7 @@ def test_large_message_is_in_memory_once_for_all_streams(room, late):
 
         early = [stream() for _ in range(0 if late else 200)]
         assert all(each.readline() for each in early)
-        served.open("/messages", {"speaker": "a", "body": "x" * 30_000_000}).close()
+        served.open("/messages", body.encode()).close()
         Room(room).say("a", "which pushes it out of the ring")
         for each in early or [stream() for _ in range(200)]:
             assert b"xxxx" in each.read(10_000)
@@ -58,13 +59,18 @@ def test_large_posts_at_once_stay_within_the_budget(room):
     with Served(room) as served, ThreadPoolExecutor(24) as pool:
 
         def post(_):
-            with served.open("/messages", body) as response:
+            try:
+                response = served.open("/messages", body)
+            except ConnectionError:
+                return 503  # on a slow machine, it was refused long before it was all sent
+            with response:
                 while response.read(1 << 20):
                     pass
                 return response.status
 
         statuses = list(pool.map(post, range(24)))
-        assert set(statuses) <= {201, 503} and statuses.count(201) == len(list(room.glob("*.json")))
+        assert set(statuses) <= {201, 503}
+        assert 2 <= statuses.count(201) == len(list(room.glob("*.json")))
         assert peak_megabytes(served) < 600
 
 

@@ -15,7 +15,7 @@ from support import agenvo, bodies, connect, everything, fill, framed, lines, pl
 from web import Served
 
 from agenvo import Room, ids
-from agenvo.message import MAX_BYTES, Damaged, decode
+from agenvo.message import MAX_BYTES, Damaged, compact, decode
 from agenvo.store import open_store
 
 ID = "0197d8b2-0a91-7a20-86b2-31ce95b5dd54"
@@ -92,6 +92,13 @@ def records(data):
 def test_any_stored_text_is_one_line_with_the_same_value(text, ascii, end):
     data = record(ID, text, text, ascii, **{f"x{text}": [text]}) + end
     assert records(decode(ID, data).line) == [json.loads(data)]
+
+
+@given(st.text(st.sampled_from(BREAKS + '\\"u2é😀'), min_size=1), st.integers(0, 9))
+def test_long_body_is_encoded_like_a_short_one(text, offset):
+    times = 70_000 // len(text)
+    fields = {"a": {"body": text}, "body": "x" * offset + text * times, text: [None]}
+    assert compact(fields) == compact([fields])[1:-1]
 
 
 @pytest.mark.parametrize("character", "\x85\u2028\u2029")

@@ -4,7 +4,7 @@ import json
 import time
 
 import pytest
-from support import Running, agenvo, everything, framed, lines, refused
+from support import Running, agenvo, everything, framed, id_at, lines, place, posix, refused
 from web import SECRET, Served
 
 from agenvo import InputError, Room, StoreError, tokens
@@ -102,3 +102,26 @@ def test_agent_with_its_own_token_has_a_runner_tasks_and_the_brake(address, room
     brake.announce(Inbox(Room(address, token=own["AGENVO_TOKEN"]), "bot"), "it is tired")
     assert "stopped answering" in everything(room)[-1]
     assert json.loads(agenvo("who", address, env=own).out.splitlines()[0])["speaker"] == "bot"
+
+
+def test_token_for_one_name_is_not_told_where_the_room_is(room, tmp_path):
+    place(room, data=b"junk")
+    guest = tokens.derive(SECRET, tokens.Grant("guest"))
+    with Served(room, token=SECRET) as served:
+        for token in (guest, SECRET):
+            env, served.headers = {"AGENVO_TOKEN": token}, {"Authorization": f"Bearer {token}"}
+            texts = [
+                agenvo("hear", served.address, "--as=guest", env=env).err,
+                agenvo("task", "show", served.address, id_at(0), env=env).err,
+                served.get("/page/room")[0]["room"],
+            ]
+            assert all("room" in text for text in texts)
+            assert [str(tmp_path) in text for text in texts] == [token == SECRET] * 3
+
+
+@posix
+def test_waker_whose_token_has_expired_says_so_and_ends(address, session, monkeypatch):
+    agent = session(room=address).ready()
+    monkeypatch.setenv("AGENVO_TOKEN", token_for("me", expires=1))
+    with agent.begin("stop", "--waker", "--wake", 600) as waker:
+        assert waker.wait() == 0 and "the token expired" in waker.errors[0]

@@ -101,6 +101,7 @@ class Hearing:
         self._looking: Iterator[list[Message]] | None = None
         self._step: asyncio.Future[None] | None = None  # in a thread, and so beyond cancelling
         self._heard = self._ended = self._busy = False
+        self._error: Exception | None = None
 
     def __aiter__(self) -> Hearing:
         return self
@@ -108,12 +109,14 @@ class Hearing:
     async def __anext__(self) -> Message:
         if self._busy:
             raise RuntimeError("two tasks wait on one hear(); give each its own")
+        if self._error:
+            raise self._error  # a quiet end would pass for a room with nothing new
         self._busy = True
         try:
             while not (self._ended or (self._ready and not self._step)):
                 await self._advance()
-        except Exception:
-            self._ended = True
+        except Exception as error:
+            self._error = error
             raise
         finally:
             self._busy = False
@@ -125,7 +128,7 @@ class Hearing:
 
     async def aclose(self) -> None:
         """End it. It holds nothing that needs this."""
-        self._ended = True
+        self._ended, self._error = True, None
 
     async def _advance(self) -> None:
         follower = self._follower

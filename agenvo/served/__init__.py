@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 import time
-from binascii import crc32
 
 from .. import ids
-from ..errors import InputError, Outage, StoreError, report
+from ..errors import InputError, report
 from ..room import Room
-from ..store.unsure import Unsure
-from .client import Client, Unsettled, encode
+from .client import Client
+from .once import Once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,8 +24,6 @@ if TYPE_CHECKING:
     from ..views.roster import Activity
 
     V = TypeVar("V", bound=View)
-
-_DOUBT_LASTS_SECONDS = 3600  # after that, the same words are meant anew
 
 
 class ServedRoom(Room):
@@ -69,35 +66,9 @@ class ServedRoom(Room):
     def is_away(self) -> bool:
         return bool(self.client.ask("/room/away", {}))
 
-    def new_key(self) -> str:
-        return self.key or ids.mint()
-
     def act(self, route: str, fields: dict[str, Any]) -> Any:
-        """Have the server do something once, even if it takes the speaker another command."""
-        if self.key:
-            return self.client.act(route, fields, self.key, first=False)
-        unsure, key, first = Unsure(self.name, repr(fields["speaker"])), ids.mint(), True
-
-        def record() -> str:
-            return f"{key}.{crc32(route.encode() + encode(fields)):08x}.json"
-
-        for name in unsure.names():
-            if time.time() - ids.seconds(name) > _DOUBT_LASTS_SECONDS:
-                unsure.take(name)
-            elif first and name[36:] == record()[36:] and unsure.take(name):
-                key, first = name[:36], False
-        try:
-            answer = self.client.act(route, fields, key, first)
-        except StoreError as error:
-            if first and not isinstance(error, Unsettled):
-                raise
-            kept = unsure.add(record())
-            advice = "it is safe to repeat it on this machine" if kept else "look before repeating"
-            kind = Unsettled if isinstance(error, Outage) else StoreError
-            raise kind(f"{error} (it may have been stored; {advice})") from None
-        if not first:
-            self.warn("this repeats what was in doubt, and the two count as one")
-        return answer
+        with Once(self, route, fields) as request:
+            return request.send()
 
     def publish(self, draft: Draft, unless_said_after: str | None = None) -> Message:
         stored = self.act("/room/say", {**draft.fields, "unless_said_after": unless_said_after})

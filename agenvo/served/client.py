@@ -7,7 +7,7 @@ import json
 import os
 import time
 
-from ..errors import InputError, Outage, Refused, StoreError
+from ..errors import Expired, InputError, Outage, Refused, StoreError
 from ..message import MAX_BYTES, compact
 from ..net.address import Address
 from ..net.connection import Connection, reach
@@ -86,7 +86,10 @@ class Client:
         self._address, self._warn = Address(url, "a room's address", "AGENVO_TOKEN"), warn
         self._setting = "AGENVO_TOKEN" if token is None else "token"
         self.name, self.hurried = self._address.name, hurried
-        self.token = (os.environ.get("AGENVO_TOKEN", "") if token is None else token).strip()
+        token = os.environ.get("AGENVO_TOKEN", "") if token is None else token
+        if not isinstance(token, str):
+            raise InputError(f"token must be text, not {type(token).__name__}")
+        self.token = token.strip()
         self.room_missing = False  # at the latest answer
         self._idle: list[Connection] = []
         self._met = False  # whether agenvo has ever answered here
@@ -175,7 +178,8 @@ class Client:
         if status == 401:
             problem = reason if self.token else "you have no token"
             remedy = f"set {self._setting} to the server's token, or to one from agenvo token"
-            return StoreError(f"{self.name} does not let you in: {problem}; {remedy}")
+            kind = Expired if reason.startswith("the token expired") else StoreError
+            return kind(f"{self.name} does not let you in: {problem}; {remedy}")
         if status == 409:
             return Refused(reason)
         if status in (400, 403, 413):

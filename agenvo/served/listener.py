@@ -15,7 +15,7 @@ from ..errors import Outage, StoreError
 from ..listener import Listener
 from ..message import Damaged, decode
 from ..query import past
-from .client import DOUBT_SECONDS, Lost, Retries, Slow, encode
+from .client import ANSWER_SECONDS, DOUBT_SECONDS, Busy, Lost, Retries, Slow, encode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class ServedListener(Listener):
         self, client: Client, warn: Callable[[str], None], query: Query, seconds: float
     ) -> None:
         super().__init__(warn, query, seconds)
-        self._client = client
+        self._client, self._timed = client, seconds > 0
         self._stream: _Answer | None = None  # at the room's end
         self._waits = False  # whether it ever has
         self._waited = False  # just before this poll
@@ -117,7 +117,8 @@ class ServedListener(Listener):
         elif self._in_outage and time.monotonic() < self._next_try:
             raise Outage(self._trouble)
         retries = Retries(self._client.hurried or patient)
-        retries.seconds = self._patience if patient else retries.seconds
+        if patient:
+            retries.seconds = min(self._patience, max(self.seconds_left, ANSWER_SECONDS))
         while True:
             began = self._place
             try:
@@ -129,6 +130,8 @@ class ServedListener(Listener):
                 self._next_try, self._trouble = time.monotonic() + self._pause, str(error)
                 if isinstance(error, Slow):
                     self._patience = min(2 * self._patience, DOUBT_SECONDS)
+                if isinstance(error, (Slow, Busy)) and self._timed and self.seconds_left <= 0:
+                    raise  # the last look of a wait does not begin another
                 if self._place != began:
                     retries = Retries(self._client.hurried)  # there has been progress
                 retries.pause_or_raise(error)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import time
 
-from ..errors import Refused
 from ..listener import patiently
 from ..message import check_speakers, timestamp
 from ..query import check_seconds
 from ..tasks import LEASE_SECONDS, Tasks
 from ..tasks.survey import Choice, Task
-from .client import Unsettled
+from .once import Once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,13 +63,15 @@ class ServedTasks(Tasks):
         if not check_seconds(wait, "wait"):
             return Task(self._room.act("/tasks/take", fields))
         # We wait here. A server could not tell in time that `stop` has ended the wait.
-        waiting, deadline = _Waiting(self._room, fields), time.monotonic() + wait
+        request, deadline = Once(self._room, "/tasks/take", fields), time.monotonic() + wait
+        waiting = _Waiting(self._room, request)
 
         def take() -> Task:
             left = max(0, deadline - time.monotonic())
             return waiting.take(speaker, id, wait=left, lease=lease, stop=stop)
 
-        return patiently(take, wait, self._room.warn, stop)
+        with request:
+            return patiently(take, wait, self._room.warn, stop)
 
     def _as_holder(
         self,
@@ -102,22 +103,13 @@ class ServedTasks(Tasks):
 
 
 class _Waiting(Tasks):
-    """One take that waits. It keeps a key until that is answered, and so takes one task."""
+    """One take that waits. All its tries are one request, and so take one task."""
 
-    _room: ServedRoom
-
-    def __init__(self, room: ServedRoom, fields: dict[str, Any]) -> None:
+    def __init__(self, room: ServedRoom, request: Once) -> None:
         super().__init__(room)
-        self._fields, self._key, self._first = fields, room.new_key(), not room.key
+        self._request = request
 
     def _take(
         self, ledger: Ledger, speaker: str, wanted: str | None, lease: float, choice: Choice
     ) -> Task:
-        try:
-            return Task(self._room.client.act("/tasks/take", self._fields, self._key, self._first))
-        except Unsettled:
-            self._first = False
-            raise
-        except Refused:
-            self._key, self._first = self._room.new_key(), not self._room.key
-            raise
+        return Task(self._request.send())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 
 from ..errors import InputError
 from ..message import is_name
@@ -71,10 +72,22 @@ if TYPE_CHECKING:
         def watch(self) -> Watch: ...
 
 
+# As a directory, each of these would take a message that was meant for a server.
+_MISTYPED = r"""(?ix) \s*https?(:|;?//) | [^:/]*https?://
+    | (localhost | (\d+\.){3}\d+ | ([\w-]+\.)+[a-z]+ | \[[\da-f:]+\]) :\d+ (/|$)
+    | [\w-]+ :9876 (/|$)"""
+
+
 def open_store(location: str, hurried: bool = False, traceless: bool = False) -> Store:
     """Return the store for a path or a URI, without touching it."""
     if not location or "\0" in location:
         raise InputError("the room is empty or holds a NUL; give a directory or a URI")
+    unusual = ":" in location or "//" in location  # a plain path need not compile the pattern
+    if unusual and re.match(_MISTYPED, location) and not os.path.isdir(location):
+        raise InputError(
+            "the room looks like a server's address; write it like http://host:9876, "
+            "or begin a directory's name with ./"
+        )
     if "://" in location:
         from .uri import Uri
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import time
 
 from ...clients.client import STOP
-from ...errors import StoreError
+from ...errors import Expired, StoreError
 from ...inbox import brake, processes, turns
 from ...inbox.session import BUSY, FAILED, IDLE, INTERRUPTED, WOKEN
 from ...listener import FOR_EVER
@@ -45,6 +45,8 @@ class Waker:
                 return False
             try:
                 self._inbox.serve(self._due, self._act, left, self._dismissed)
+            except Expired:
+                raise  # so that `status` does not count on us
             except StoreError:
                 time.sleep(_RETRY_SECONDS)  # the hooks tell the person of it
         if not self._client.nudge(self._woken):
@@ -140,6 +142,8 @@ def stay_and_renew(inbox: Inbox, key: str) -> None:
     while not dismissed():
         try:
             inbox.keep_up(FOR_EVER, dismissed)
+        except Expired:
+            return
         except StoreError:
             time.sleep(_RETRY_SECONDS)
 

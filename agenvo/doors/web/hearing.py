@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
-from urllib.parse import quote
 
 from ... import ids
 from ...errors import AgenvoError, InputError, report
@@ -21,7 +20,7 @@ from ...room import Room
 from ...tokens import Rejected
 from .large import LargeMessages
 from .metrics import Metrics
-from .requests import LINES, Parameters, Request, checked, flag, refusal_for
+from .requests import LINES, Parameters, Request, checked, flag, refusal_for, told_to
 
 HEARTBEAT_SECONDS = 10
 _CLIENT_HEARTBEAT_SECONDS = 2
@@ -54,8 +53,8 @@ def existence(room: Room) -> dict[str, str]:
 
 
 class Hearing:
-    def __init__(self, room: Room, metrics: Metrics) -> None:
-        self._room, self._metrics, self._large = room, metrics, LargeMessages()
+    def __init__(self, room: Room, metrics: Metrics, large: LargeMessages) -> None:
+        self._room, self._metrics, self._large = room, metrics, large
         self._logging, self._logged = threading.Lock(), ("", 0.0)
         self.hub = Hub(self._listener, self._log)
 
@@ -89,9 +88,7 @@ class Hearing:
         with self._metrics.stream():
             for batch in self._follow(request, listener, query.limit):
                 if not exchange.responded:
-                    room = quote(self._room.name, "/:", errors="replace")
-                    headers = {"X-Agenvo-Room": room, **_UNBUFFERED, **note}
-                    exchange.respond(200, "text/event-stream", None, headers)
+                    exchange.respond(200, "text/event-stream", None, {**_UNBUFFERED, **note})
                 quiet = time.monotonic() - wrote
                 if batch or remarks or quiet > HEARTBEAT_SECONDS:
                     exchange.send(*(remarks + _events(batch) or [b": alive\n\n"]))
@@ -198,11 +195,12 @@ class _Answer:
 
     def __init__(self, request: Request, room: Room) -> None:
         self._exchange, self._room = request.exchange, room
+        self._told = partial(told_to, request.grant, room)
         self._pieces: list[bytes] = []
         self._wrote = time.monotonic()
 
     def send(self, listener: Listener, found: Iterable[list[Message]]) -> None:
-        listener.warn = partial(self._add, "note")
+        listener.warn = lambda line: self._add("note", self._told(line))
         listener.went_back = lambda _: self._add("back", listener.position, listener.heard_at)
         listener.forked = lambda: self._add("forks", listener.forks)
         told = None  # the position at the latest end, if nothing has come since
@@ -220,7 +218,7 @@ class _Answer:
                 elif self._exchange.gone():
                     return
         except (AgenvoError, Rejected) as error:
-            self._add("error", refusal_for(error).status, str(error))
+            self._add("error", refusal_for(error).status, self._told(str(error)))
             self._flush()
         self._exchange.send()
 

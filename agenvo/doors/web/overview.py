@@ -10,13 +10,14 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from ...errors import AgenvoError
+from ...files import digest
 from ...hub import Hub
 from ...inbox.registry import Registry
 from ...room import Room
 from ...status.agents import by_name
 from ...tasks.survey import Task
 from ...views.unanswered import Unanswered
-from .requests import Request
+from .requests import Request, told_to
 
 T = TypeVar("T")
 _MOST_SPEAKERS = 200
@@ -74,7 +75,10 @@ class Overview:
         if not has:
             for view in (self._who, self._columns, self._unanswered, self._agents):
                 view.forget()
-        room = self._room.name.encode(errors="replace").decode()
+        room = told_to(request.grant, self._room, self._room.name)
+        if request.grant.speaker is not None:  # the page still has to tell two rooms apart
+            room = f"{digest(self._room.name)}/{room}"
+        room = room.encode(errors="replace").decode()
         return {"room": room, "grant": request.grant._asdict(), "has": has}
 
     def _roster(self, request: Request) -> object:

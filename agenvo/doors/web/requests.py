@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import parse_qsl
 
 from ...errors import AgenvoError, InputError, Outage, Refused
 from ...message import MAX_BYTES, load
+from ...room import Room
 from ...tokens import Grant, Rejected
 from .exchange import Exchange, Refusal
 
@@ -26,6 +28,11 @@ def refusal_for(error: AgenvoError | Rejected) -> Refusal:
     statuses = {InputError: 400, Forbidden: 403, Refused: 409, Outage: 503}
     status = next((each for kind, each in statuses.items() if isinstance(error, kind)), 500)
     return Refusal(status, str(error))
+
+
+def told_to(grant: Grant, room: Room, text: str) -> str:
+    """A token for one name learns the room's own name, but not where the host keeps it."""
+    return text if grant.speaker is None else text.replace(room.name, os.path.basename(room.name))
 
 
 def flag(text: str) -> bool:

@@ -16,10 +16,11 @@ from ...message import compact
 from ...room import Room
 from .exchange import Exchange, Refusal
 from .hearing import Hearing, existence
+from .large import LargeMessages
 from .metrics import Metrics
 from .overview import Overview
 from .questions import QUESTIONS
-from .requests import JSON, LINES, Parameters, Request, flag, refusal_for
+from .requests import JSON, LINES, Parameters, Request, flag, refusal_for, told_to
 from .speech import TASK_FIELDS, Speech
 
 _KINDS = {"html": "text/html", "svg": "image/svg+xml", "css": "text/css", "js": "text/javascript"}
@@ -31,7 +32,8 @@ class Routes:
         self._room, self._token = room, token
         self.metrics = Metrics()
         self._files = _page()
-        speech, hearing = Speech(room, self.metrics), Hearing(room, self.metrics)
+        large = LargeMessages()
+        speech, hearing = Speech(room, self.metrics, large), Hearing(room, self.metrics, large)
         self.hub = hearing.hub
         self.overview = Overview(room, self.hub)
         self._private: dict[str, dict[str, Callable[[Request], None]]] = {
@@ -74,15 +76,19 @@ class Routes:
         if exchange.method not in methods:
             allowed = ", ".join(methods)
             raise Refusal(405, f"{path} takes only {allowed}", {"Allow": allowed})
+        grant = tokens.Grant("")  # until it is admitted
         try:
             if path in self._files:
                 exchange.respond(200, *self._files[path])
             elif path == "/health":
                 self._health(exchange)
             else:
-                self._private[path][exchange.method](Request(exchange, self._admit(exchange)))
+                grant = self._admit(exchange)
+                self._private[path][exchange.method](Request(exchange, grant))
         except (AgenvoError, tokens.Rejected) as error:
-            raise refusal_for(error) from None
+            refusal = refusal_for(error)
+            reason = told_to(grant, self._room, str(error))
+            raise Refusal(refusal.status, reason, refusal.headers) from None
 
     def _admit(self, exchange: Exchange) -> tokens.Grant:
         scheme, _, token = exchange.headers.get("authorization", "").partition(" ")

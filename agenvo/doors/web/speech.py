@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 from ...deadline import unless_hung
 from ...errors import Refused
-from ...message import Draft, Message, check_speakers, compact
+from ...message import Message, check_speakers, compact
 from ...room import Room
 from ...tasks.survey import Task
+from .large import LargeMessages, SharedDraft
 from .metrics import Metrics
 from .repeats import Repeats, seed_of
 from .requests import JSON, Forbidden, Request
@@ -29,8 +30,9 @@ _OPTIONAL = ("to", "reply_to", "fyi")
 
 
 class Speech:
-    def __init__(self, room: Room, metrics: Metrics) -> None:
-        self._room, self._metrics, self._repeats = room, metrics, Repeats(room)
+    def __init__(self, room: Room, metrics: Metrics, large: LargeMessages) -> None:
+        self._room, self._metrics, self._large = room, metrics, large
+        self._repeats = Repeats(room)
 
     def say(self, request: Request) -> None:
         message = self._said(request, request.speech(("body",), _OPTIONAL))
@@ -48,7 +50,7 @@ class Speech:
         def say(room: Room) -> Message:
             fields = {**given, "reply_to": room.resolve(given.get("reply_to"), "reply-to")}
             after = fields.pop("unless_said_after", None)
-            message = room.publish(Draft(**fields), after)
+            message = room.publish(SharedDraft(self._large, **fields), after)
             self._metrics.add("said")
             return message
 
