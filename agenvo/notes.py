@@ -10,6 +10,8 @@ from .status.presence import NO_SESSION, obstacle
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Container
+
     from .inbox.registry import Registry
     from .inbox.state import State
     from .message import Message
@@ -18,8 +20,8 @@ if TYPE_CHECKING:
 _MOST_CHECKED = 20
 
 
-def notes_for_sender(room: Room, message: Message) -> list[str]:
-    """Return one line for each addressee in trouble."""
+def notes_for_sender(room: Room, message: Message, askers: Container[str] = ()) -> list[str]:
+    """Return one line for each addressee in trouble. `askers` are known to have spoken."""
     directory, lines = Directory(room), []
     try:
         for name in message.to[:_MOST_CHECKED]:
@@ -32,7 +34,7 @@ def notes_for_sender(room: Room, message: Message) -> list[str]:
                 trouble = _held(message, state, directory.registry) or absence
                 if trouble and not message.fyi:
                     lines.append(f"{shown(name)} {trouble}")
-            elif not directory.knows(name):
+            elif name not in askers and not directory.knows(name):
                 hint = directory.advice(name, message.speaker)
                 lines.append(f"the message is stored, but no name {shown(name)} is known{hint}")
     except AgenvoError as error:

@@ -9,6 +9,8 @@ import pytest
 from support import agenvo, bodies, eventually, fill, id_at, place
 
 from agenvo import Room
+from agenvo.doors.runner import Runner
+from agenvo.inbox import Inbox
 from agenvo.store.local import hints
 from agenvo.store.local.folder import Folder
 
@@ -88,6 +90,15 @@ def test_quiet_hear_and_say_do_not_list(room, old, listings):
     assert bodies(Room(room).hear("me", last=2)) == [f"old {len(old) - n}" for n in (2, 1)]
     assert len(list(Room(room).hear("me", old[-500]))) == 499
     assert not listings
+
+
+def test_runner_does_not_list_the_room_to_know_who_asked(room, old, monkeypatch):
+    (inbox := Inbox(Room(room), "bot")).open()
+    Room(room).say("newcomer", "ping", to="bot")
+    monkeypatch.setattr(Room, "view", lambda *_: pytest.fail("it worked out a view"))
+    respondent = SimpleNamespace(has_shell=True, said=(), answer=lambda *_: "pong")
+    Runner(inbox, respondent, role="", context=0, timeout=60, retries=0).run(1, once=True)
+    assert [each.to for each in Room(room).hear("newcomer", last=1)] == [("newcomer",)]
 
 
 def test_what_is_older_than_the_hint_is_still_heard(room, old, listings):

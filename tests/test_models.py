@@ -106,6 +106,8 @@ def test_gemini_gets_its_signatures_back_and_another_model_gets_none(room):
         (said([{"type": "thinking"}, {"type": "text", "text": "In parts."}]), ["In parts."]),
         (said(None, refusal="I won't."), ["I won't."]),
         (said("NO_REPLY"), []),
+        (said("one\rtwo"), ["one\rtwo"]),
+        (said("Half", finish="content_filter"), ["Half\n\n(Cut off by a content filter.)"]),
         (said("hm</think>\nUnopened."), ["Unopened."]),
         (said(f"The key is {KEY}."), ["The key is [a key]."]),
     ],
@@ -139,6 +141,7 @@ LLAMA = 200, {**said("I have no tools.")[1], "timings": {}}
         ("openai", error(400, "maximum context length is 9 tokens"), "a larger context"),
         ("openai", said(None, reasoning_content="hm"), "gave no text"),
         ("openai", error(429, "Later.", {"Retry-After": 3600}), "beyond --timeout"),
+        ("openai", said("Half", finish="error"), "try later"),
         ("openai", None, "broke off"),
         ("dead", None, "can't reach"),
     ],
@@ -301,6 +304,54 @@ def test_worker_uses_up_no_message_and_keeps_a_result_that_it_has_also_said(room
         assert Room(room).tasks.get(task.id).result == "42"
         turn(room, "--model", chat.spec, call=None)
     assert "For later." in chat.requests[-1].body["messages"][1]["content"]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        said(None, refusal="No."),
+        *(said("Half", finish=each) for each in ("content_filter", "length", "abort")),
+        (200, {"choices": [{"finish_reason": "content_filter"}]}),
+    ],
+)
+def test_task_is_not_done_by_half_an_answer(room, answer):
+    task = Room(room).tasks.add("lead", "Plan")
+    with Chat(answer) as chat:
+        dead = "--model=ollama:m", "--retries=0"
+        done = turn(room, "--tasks", "--model", chat.spec, *dead, call=None)
+    left = Room(room).tasks.get(task.id)
+    assert (left.state, left.failures) == ("ready", 1) and "no whole result" in done.err
+
+
+@pytest.mark.parametrize(
+    "given, last, calls",
+    [
+        ({}, "TO: person\nYes", 1),
+        ({"to": ["other"]}, "Yes", 1),
+        ({"fyi": True}, "Yes", 1),
+        ({}, "Yes, and more", 2),
+    ],
+)
+def test_text_that_was_also_said_calls_on_the_asker_once(room, given, last, calls):
+    with Chat(said(None, ("say", {"body": "Yes", **given})), last) as chat:
+        turn(room, "--model", chat.spec)
+    assert len(list(Room(room).hear("person", for_me=True))) == calls
+
+
+def test_text_beside_an_fyi_is_the_reply_if_no_other_follows(room):
+    with Chat(said("42", ("say", {"body": "Wait.", "fyi": True})), said("")) as chat:
+        turn(room, "--model", chat.spec)
+    assert replies(room) == ["Wait.", "42"]
+
+
+def test_worker_that_finishes_by_tool_has_not_failed_and_one_that_ends_tells_the_room(room):
+    task = Room(room).tasks.add("lead", "one")
+    with Chat(said(None, ("task", {"do": "done", "id": task.id})), said("")) as chat:
+        assert not turn(room, "--tasks", "--model", chat.spec, call=None).returncode
+        chat.script = [error(401, "x")]
+        Room(room).tasks.add("lead", "two")
+        refused(agenvo("run", room, "--as=bot", "--tasks", "--model", chat.spec), 1, "a key")
+    assert "bot has stopped answering" in everything(room)[-1]
 
 
 def test_dispatcher_hands_work_to_two_others(room):

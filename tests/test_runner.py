@@ -23,7 +23,7 @@ from support import (
 
 from agenvo import Room
 from agenvo.doors.runner.screen import visible
-from agenvo.inbox import Inbox
+from agenvo.inbox import Inbox, cursor
 
 
 def script(code):
@@ -269,6 +269,17 @@ def test_cursor_that_is_deleted_in_mid_turn_is_put_back(room):
     with runners(room, bot=script(f"{code}\nprint('pong')")):
         Room(room).say("a", "first")
         eventually(lambda: len(replies(room)) == 2)
+
+
+def test_cursor_that_is_deleted_and_put_back_during_one_read_is_no_error(room, monkeypatch):
+    said = Room(room).say("a", "first")
+    (inbox := Inbox(Room(room), "bot")).open()
+
+    def missed(path, most):
+        raise FileNotFoundError(path)
+
+    monkeypatch.setattr(cursor, "read_file", missed)
+    assert inbox.cursor.look().position == said.id
 
 
 @posix

@@ -1,7 +1,9 @@
 """A served room, through all that a network does."""
 
 import json
+import os
 import shutil
+import signal
 import socket
 import threading
 import time
@@ -31,6 +33,7 @@ from support import (
     id_at,
     lines,
     place,
+    posix,
     refused,
     snapshot,
 )
@@ -40,6 +43,7 @@ from agenvo import Refused, Room, StoreError, ids
 from agenvo.doors.web import exchange
 from agenvo.inbox import Inbox
 from agenvo.message import Draft
+from agenvo.net.connection import Connection
 from agenvo.served import client
 from agenvo.served import listener as served_listener
 
@@ -155,6 +159,63 @@ def test_say_that_gave_up_in_doubt_can_be_repeated_by_another_command(cutter, ro
     assert everything(room) == ["unsure", "other", "unsure"]
 
 
+def test_waiting_take_that_gave_up_in_doubt_can_be_repeated(cutter, room, monkeypatch):
+    monkeypatch.setattr(client, "DOUBT_SECONDS", 0.1)
+    tasks = Room(cutter.address).tasks
+    first, _ = tasks.add("lead", "one"), tasks.add("lead", "two")
+    cutter.lose_replies_to = b"POST /tasks/take"
+    with pytest.raises(StoreError, match="may have been stored; it is safe to repeat"):
+        tasks.take("w", wait=0.1)
+    cutter.lose_replies_to = None
+    assert lines(agenvo("task", "take", cutter.address, "--as=w", "--wait=5"))[0]["id"] == first.id
+    assert [task.state for task in tasks.list()] == ["held", "ready"]
+
+
+@posix
+@pytest.mark.parametrize("taken_over", [False, True])
+def test_result_that_the_server_refuses_waits_for_the_next_start(room, tmp_path, taken_over):
+    tasks, go = Room(room).tasks, tmp_path / "go"
+    task = tasks.add("lead", "one")
+    work = "--as=w", "--tasks", "--once", "--", "sh", "-c"
+    script = f"touch {go}.1; until [ -e {go} ]; do sleep 0.02; done; echo long work"
+    with ExitStack() as stack:
+        with Served(room, token=SECRET) as old:
+            env = {"AGENVO_TOKEN": SECRET}
+            worker = stack.enter_context(Running("run", old.address, *work, script, env=env))
+            eventually(go.with_suffix(".1").exists)
+        new = stack.enter_context(Served(room, old.port))
+        go.touch()
+        assert worker.wait() == 1 and "is kept" in "".join(worker.errors)
+        if taken_over:
+            tasks.drop("lead", task.id, force=True)
+        done = agenvo("run", new.address, *work, "false", env={"AGENVO_TOKEN": new.token})
+    assert done.returncode == 0 and not list(tmp_path.rglob("*.result"))
+    if taken_over:
+        (aside,) = tmp_path.rglob("*.unsaid")
+        assert aside.read_text() == "long work" and str(aside) in done.err
+    else:
+        assert tasks.get(task.id).result == "long work"
+
+
+@posix
+def test_address_without_its_scheme_makes_no_directory(tmp_path):
+    (here := tmp_path / "here").mkdir()
+    for typed in (
+        "127.0.0.1:1",
+        "localhost:1/a",
+        "a.invalid:1",
+        "box:9876",
+        "http:/h",
+        " http://h",
+        "http//h",
+        "<http://h>",
+    ):
+        refused(agenvo("say", typed, "--as=a", "x", cwd=here), 2, "like http://host:9876")
+    assert not list(here.iterdir())
+    for name in ("./localhost:1", "localhost:1", "job:1234", "run.2027-01-04T10:30"):
+        lines(agenvo("say", name, "--as=a", "x", cwd=here))
+
+
 @pytest.mark.long
 def test_waits_ride_out_an_outage(room, monkeypatch):
     monkeypatch.setenv("AGENVO_TOKEN", SECRET)
@@ -221,6 +282,29 @@ def test_repeated_take_never_takes_another_task(room):
             if status == 200:
                 tasks.done("z", first.id)
     assert [task.state for task in tasks.list()] == ["ready"]
+
+
+@posix
+@pytest.mark.parametrize("waiting", [False, True])
+def test_wait_on_a_stopped_server_ends_after_one_try_too_many(room, monkeypatch, waiting):
+    allowed, real = [], Connection.request
+
+    def request(self, method, route, headers, body, seconds):
+        allowed.append(seconds)
+        real(self, method, route, headers, body, min(seconds, 1) if stopped else seconds)
+
+    monkeypatch.setattr(Connection, "request", request)
+    with Served(room) as served:
+        stopped, listener = False, Room(served.address, token=served.token).listener("b", wait=0.5)
+        while waiting and listener.wait() and listener.seconds_left > 0.2:
+            assert not list(listener.poll())
+        served.process.send_signal(signal.SIGSTOP)
+        os.waitpid(served.process.pid, os.WUNTRACED)
+        stopped, allowed[:] = True, []
+        time.sleep(max(0, listener.seconds_left) if waiting else 0)
+        with listener, pytest.raises(StoreError, match="does not answer"):
+            list(listener.poll())
+    assert allowed == [10]
 
 
 def test_connection_that_falls_silent_is_replaced(address, room, monkeypatch):

@@ -12,6 +12,8 @@ from test_runner import ECHO, script
 from test_waking import WOKEN, still_asleep
 
 from agenvo import Room
+from agenvo.doors.runner.results import KeptResult
+from agenvo.inbox import Inbox
 from agenvo.inbox.brake import CHATTER_TURNS
 
 pytestmark = posix
@@ -238,6 +240,40 @@ def test_workers_result_waits_for_a_room_that_is_away(room, tasks, tmp_path, sec
         time.sleep(2.6)
         away.rename(room)
         assert worker.wait() == 0 and tasks.get(task.id).result == "ok"
+
+
+def left_behind(room, task, text):
+    kept = KeptResult(Inbox(Room(room), "w").cursor.path, task.id, task.hold)
+    kept.keep(text)
+    return kept
+
+
+def test_kept_result_is_handed_in_by_one_worker_only(room, tasks):
+    task = tasks.add("w", "one", take=True)
+    with left_behind(room, task, "first").locked():
+        assert agenvo(*work(room, "--once", "--", "false")).returncode == 0
+        assert tasks.get(task.id).state == "held"
+    assert agenvo(*work(room, "--once", "--", "false")).returncode == 0
+    assert tasks.get(task.id).result == "first"
+
+
+def test_running_worker_does_not_repeat_work_whose_result_is_kept(room, tasks, tmp_path):
+    task, other = tasks.add("w", "one", take=True), tasks.add("lead", "two")
+    with Running(*work(room, "--", "echo", "second")):
+        eventually(lambda: tasks.get(other.id).result)
+        left_behind(room, task, "first")
+        tasks.release("w", task.id)
+        assert eventually(lambda: tasks.get(task.id).result) == "first"
+        eventually(lambda: not list(tmp_path.rglob("*.result*")))
+
+
+def test_worker_whose_terminal_closes_gives_its_task_back(room, tasks, tmp_path):
+    task, begun = tasks.add("lead", "one"), tmp_path / "begun"
+    hang_up = {"preexec_fn": lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)}
+    with Running(*work(room, "--", "sh", "-c", f"touch {begun}; sleep 60"), **hang_up) as worker:
+        eventually(begun.exists)
+        worker.process.send_signal(signal.SIGHUP)
+        assert worker.wait() == 129 and tasks.get(task.id).state == "ready"
 
 
 def test_results_are_no_small_talk_for_the_brake(session, tasks):

@@ -6,6 +6,7 @@ import threading
 from typing import Any
 
 from ...inbox import Inbox, processes, turns
+from ...message import Message
 from .definitions import DEFINITIONS
 from .tools import Call, Tools
 
@@ -32,12 +33,15 @@ class RoomTools:
         self._tools = Tools(lambda _: inbox, [processes.own_name()])
         self.tools = [tool for name, tool in DEFINITIONS.items() if name != "join"]
         self._heard = False
+        self.said: list[Message] = []
 
     def call(self, tool: str, arguments: dict[str, Any], cancelled: threading.Event) -> str:
         call = _Call(tool, arguments, cancelled)
         call.takes_pages = self._takes_pages
         self._heard = self._heard or (tool == "hear" and self._takes_pages)
         self._tools.run(call)
+        if call.said:
+            self.said.append(call.said)
         return call.result
 
     def settle(self, read: bool, worked: bool) -> None:

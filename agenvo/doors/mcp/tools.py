@@ -19,7 +19,7 @@ from ...inbox.frame import SMALL_PAGE, Frame, by_tool, inert, look_up, quote
 from ...inbox.page import Style
 from ...inbox.seat import Seat
 from ...inbox.state import WAITING, Entry
-from ...message import Draft
+from ...message import Draft, Message
 from ...notes import notes_for_sender
 from ...query import check_count, check_seconds
 from .arguments import understand
@@ -46,6 +46,7 @@ class Call:
     """`conversation` is the client's id for the session that made it, if the client gave one."""
 
     takes_pages = True  # or else `hear` only looks things up
+    said: Message | None = None
 
     def __init__(
         self,
@@ -145,7 +146,7 @@ class Tools:
             elif not fyi:
                 remarks.append("It went to everyone.")
         draft = Draft(speaker, given.get("body", ""), to or (), reply_to, fyi)
-        message = seat.inbox.say(draft)
+        message = call.said = seat.inbox.say(draft)
         remarks += [f"Note: {line}." for line in notes_for_sender(seat.inbox.room, message)]
         if seat.is_second(seat.inbox.cursor.look()):
             remarks.append("Note: another session holds this name, and will get any answer.")

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
@@ -172,19 +172,21 @@ class Runner:
             ) from None
         self._page_bytes = min(2 * self._page_bytes, PAGE_BYTES)
         calls = [*page.calls, *self._patiently(lambda: self._heard_meanwhile(page))]
+        askers = [call.speaker for call in calls]
         with self.inbox as state:
             session = _own(state, key)
             if reply.body:
                 reply.answers, reply.after = [call.id for call in calls], state.position
                 if not reply.addressed:
-                    reply.to = list(dict.fromkeys([*(call.speaker for call in calls), *reply.to]))
-                state.replies = [reply]
+                    reply.to = list(dict.fromkeys([*askers, *reply.to]))
+                if not any(_stands_for(each, reply) for each in self.respondent.said):
+                    state.replies = [reply]
             turns.confirm(state, session)
             session.phase = IDLE
             if time.monotonic() - began > _WORK_SECONDS:
                 state.chatter = 0
         try:
-            self._say_kept_reply()
+            self._say_kept_reply(askers=askers)
         except Outage:
             if not self._patience:
                 raise
@@ -224,7 +226,7 @@ class Runner:
         frame.lines.reverse()
         return frame.text() if frame.lines else ""
 
-    def _say_kept_reply(self, recovering: bool = False) -> None:
+    def _say_kept_reply(self, recovering: bool = False, askers: Container[str] = ()) -> None:
         for reply in self.inbox.cursor.look().replies:
             try:
                 message = self._say(reply, reply.body, recovering)
@@ -232,7 +234,7 @@ class Runner:
                 message = self._say(reply, self._set_aside(reply, error), recovering)
             with self.inbox as state:
                 state.replies = []
-            for line in notes_for_sender(self.inbox.room, message):
+            for line in notes_for_sender(self.inbox.room, message, askers):
                 report(line)
 
     def _say(self, reply: Reply, body: str, recovering: bool) -> Message:
@@ -288,6 +290,12 @@ class Runner:
         except InputError as error:
             raise Failed(f"printed a reply that can't be said ({error})") from None
         return reply
+
+
+def _stands_for(said: Message, reply: Reply) -> bool:
+    """Whether it has brought the same text to all whom the reply would call on."""
+    reached = all(map(said.calls_on, reply.to)) if reply.to else not (said.to or said.fyi)
+    return reached and said.body.strip() == reply.body.strip()
 
 
 def _own(state: State, key: str) -> Session:

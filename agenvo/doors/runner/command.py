@@ -27,6 +27,7 @@ _TAIL = 500  # characters of a failed command's output
 
 class Command:
     has_shell = can_hear = True
+    said = ()  # for all that we know
 
     def __init__(self, words: list[str]) -> None:
         self.name, self._words = words[0], words
@@ -36,7 +37,7 @@ class Command:
         environment = {**os.environ, **prompt.variables}
         output = _execute(self._words, text.encode(), environment, seconds, tick)
         try:
-            return output.decode("utf-8-sig")
+            return visible(output.decode("utf-8-sig"))
         except UnicodeDecodeError as error:
             raise Failed(f"printed what can't be said ({error})") from None
 

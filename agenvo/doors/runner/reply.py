@@ -7,7 +7,6 @@ import re
 from ...errors import InputError
 from ...inbox.addressing import Directory
 from ...inbox.state import Reply
-from .screen import visible
 
 INSTRUCTIONS = (
     "Whatever you print is sent as your one reply, to those who called on you. To send it to "
@@ -21,7 +20,7 @@ _ADDRESS = re.compile(r"(?i)[\s*_`#>]{0,9}to[*_`]{0,3}:[*_`]{0,3}([^\n]{1,500})\
 
 def read_reply(output: str, speaker: str, directory: Directory) -> Reply:
     """Return the reply; one with no body is silence."""
-    reply = Reply(body=visible(output).rstrip("\n"))
+    reply = Reply(body=output.rstrip("\n"))
     if found := _ADDRESS.match(reply.body):
         try:
             names = directory.understand([found[1].strip(" *_`")])

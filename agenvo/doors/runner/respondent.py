@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
 from ...errors import AgenvoError
+from ...message import Message
 
 
 class Failed(AgenvoError):
@@ -40,15 +41,23 @@ class Respondent(Protocol):
     def can_hear(self) -> bool:
         """Whether it can look up a message by itself."""
 
+    @property
+    def said(self) -> Sequence[Message]:
+        """What it has said by itself in its latest turn."""
+
     def answer(self, prompt: Prompt, seconds: float, tick: Callable[[], None]) -> str:
         """Meanwhile `tick` is called a few times a second, and may end it by raising."""
 
 
 @contextmanager
 def ending_in_order() -> Iterator[None]:
-    """Have SIGTERM unwind the stack, so that a task is given back."""
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    """Have SIGTERM, or a terminal that closes, unwind the stack, so that a task is given back."""
+    numbers = [signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)
+    before = [signal.signal(each, lambda number, _: sys.exit(128 + number)) for each in numbers]
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in zip(numbers, before):
+            signal.signal(number, handler)

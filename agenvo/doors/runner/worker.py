@@ -1,6 +1,6 @@
 """`run --tasks`: take a task, hand it to a command, and finish it with the command's output.
 
-A worker keeps nothing of its own, and acts only on its own take. So any number can run, under one
+A worker has no place in the room, and acts only on its own take. So any number can run, under one
 name or many, and a task whose worker was killed goes to another when its lease has run out.
 """
 
@@ -9,14 +9,14 @@ from __future__ import annotations
 import re
 import time
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 from ...errors import AgenvoError, InputError, Outage, Refused, StoreError, report
 from ...ids import short
-from ...inbox import Inbox
+from ...inbox import Inbox, brake
 from ...inbox.frame import quote
 from ...listener import FOR_EVER, patiently
 from ...tasks.brief import brief
@@ -26,7 +26,7 @@ from ...views.board import action_of
 from . import PAGE_BYTES, SMALLEST_PAGE
 from .command import variables_for
 from .respondent import Failed, Prompt, Respondent, TooLong, Unfit, ending_in_order
-from .screen import visible
+from .results import KeptResult, kept_results
 
 TASK_VARIABLE = "AGENVO_TASK"
 _MOST_FAILED = 5  # tasks in a row, after which the fault is more likely the command's
@@ -49,9 +49,20 @@ class Worker:
     _lost: Counter[str] = field(default_factory=Counter)  # how often each task has come back
 
     def run(self, max_turns: int, once: bool) -> None:
+        try:
+            self._work(max_turns, once)
+        except (Failed, Unfit):
+            if not once:  # which cron would repeat all night
+                with suppress(AgenvoError):
+                    brake.announce(self.inbox, "as a worker it keeps failing")
+            raise
+
+    def _work(self, max_turns: int, once: bool) -> None:
         room, failed = self.inbox.room, set[str]()
         if not patiently(room.tasks.list, 0 if once else FOR_EVER, report) and not room.exists():
             report(f"there is no room at {room.name} yet")
+        else:
+            self._hand_in_kept_results()
         for _ in range(1 if once else max_turns):
             if not (task := self._take(once)):
                 return
@@ -99,21 +110,63 @@ class Worker:
                     room.say(speaker, body, to=task.added_by, reply_to=task.id)
 
     def _work_on(self, task: Task) -> None:
-        tasks, speaker = self.inbox.room.tasks, self.inbox.speaker
+        kept = KeptResult(self.inbox.cursor.path, task.id, task.hold or "")
         try:
-            result = self._execute(task)
-            self._patiently(lambda: tasks.done(speaker, task.id, result, hold=task.hold), task)
+            with ending_in_order(), self._unless_finished(kept):
+                result = self._earlier_result(task) or self._execute(task)
+                with kept.locked():
+                    kept.keep(result)
+                    self._hand_in(kept, result)
         except Refused:
-            with self._ledger() as ledger:
-                if not _is_finished(ledger, task):
-                    raise
-        except InputError as error:
-            raise Failed(f"gave no usable result ({error})") from None
-        except (KeyboardInterrupt, SystemExit, Unfit) as error:
-            why = "'s model keeps failing" if isinstance(error, Unfit) else " was stopped"
-            with suppress(AgenvoError):
-                tasks.release(speaker, task.id, f"Its worker{why}.", hold=task.hold)
+            kept.forget()
             raise
+        except InputError as error:
+            kept.forget()
+            raise Failed(f"gave no usable result ({error})") from None
+        except (KeyboardInterrupt, SystemExit, Unfit, StoreError) as error:
+            if kept.exists():
+                report(f"the task's result is kept for this worker's next start, in {kept.path}")
+            elif not isinstance(error, StoreError):
+                why = "'s model keeps failing" if isinstance(error, Unfit) else " was stopped"
+                release = partial(self.inbox.room.tasks.release, hold=task.hold)
+                try:
+                    release(self.inbox.speaker, task.id, f"Its worker{why}.")
+                except StoreError as failure:
+                    report(f"task {short(task.id)} stays held until its lease ends: {failure}")
+                except AgenvoError:
+                    pass  # it is no longer ours
+            raise
+
+    def _hand_in_kept_results(self) -> None:
+        for kept in kept_results(self.inbox.cursor.path):
+            try:
+                with kept.locked() as free:
+                    if free and (result := kept.text()) is not None:
+                        with self._unless_finished(kept):
+                            self._hand_in(kept, result)
+            except (Refused, InputError) as error:
+                kept.set_aside(error)
+
+    def _earlier_result(self, task: Task) -> str | None:
+        """A worker of our name may have done the work, and ended while we were running."""
+        return next((each.text() for each in kept_results(self.inbox.cursor.path, task.id)), None)
+
+    def _hand_in(self, kept: KeptResult, result: str) -> None:
+        done = partial(self.inbox.room.tasks.done, self.inbox.speaker, kept.task, result)
+        self._patiently(lambda: done(hold=kept.hold), holding=True)
+        for each in kept_results(self.inbox.cursor.path, kept.task):
+            each.forget()
+
+    @contextmanager
+    def _unless_finished(self, kept: KeptResult) -> Iterator[None]:
+        """Pass over a refusal or a failure if the task is done already, under the same take."""
+        try:
+            yield
+        except (Refused, Failed):
+            with self._ledger() as ledger:
+                if not _is_finished(ledger, kept.task, kept.hold):
+                    raise
+            kept.forget()
 
     def _answer(self, task: Task, size: int = PAGE_BYTES) -> str:
         opening = _OPENING.format(name=quote(self.inbox.speaker[:80]))
@@ -123,7 +176,7 @@ class Worker:
         )
         prompt = Prompt(role, "", text, {**variables_for(self.inbox), TASK_VARIABLE: task.id})
         try:
-            with self._ledger() as ledger, ending_in_order():
+            with self._ledger() as ledger:
                 minder = _Minder(ledger, self.inbox.speaker, task)
                 return self.respondent.answer(prompt, self.timeout, minder.tick)
         except TooLong as failure:
@@ -132,7 +185,7 @@ class Worker:
             return self._answer(task, max(size // 2, SMALLEST_PAGE))
 
     def _execute(self, task: Task) -> str:
-        result = visible(self._answer(task)).strip("\n")
+        result = self._answer(task).strip("\n")
         if _GAVE_UP.match(result):
             raise Failed(f"gave up: {' '.join(result[:2000].split())}")
         return result
@@ -145,13 +198,13 @@ class Worker:
         report(f"task {short(task.id)}: {reason}")
         release = partial(tasks.release, hold=task.hold, failed=True, calling=last)
         with suppress(Refused, InputError):
-            self._patiently(lambda: release(self.inbox.speaker, task.id, reason), task)
+            self._patiently(lambda: release(self.inbox.speaker, task.id, reason), holding=True)
 
-    def _patiently(self, action: Callable[[], Task], held: Task | None = None) -> Task:
-        """Try through an outage, and while the directory with the `held` task is away."""
+    def _patiently(self, action: Callable[[], Task], holding: bool = False) -> Task:
+        """Try through an outage, and if `holding` a task, while its directory is away."""
 
         def attempt() -> Task:
-            if held and self.inbox.room.is_away():
+            if holding and self.inbox.room.is_away():
                 raise Outage(f"the room {self.inbox.room.name} has gone")
             return action()
 
@@ -181,15 +234,15 @@ class _Minder:
             if not self._ledger.position:
                 return  # the room is away
             if card.get("hold") != task.hold:
-                if not _is_finished(self._ledger, task):
+                if not _is_finished(self._ledger, task.id, task.hold):
                     raise Refused(f"task {short(task.id)} is no longer ours")
             elif due:
                 self._ledger.room.tasks.renew(self._speaker, task.id, hold=task.hold)
                 self._renewed = now
 
 
-def _is_finished(ledger: Ledger, task: Task) -> bool:
+def _is_finished(ledger: Ledger, task: str, hold: str | None) -> bool:
     """Whether it was done under our own take: by the command, or by us with a lost reply."""
-    end = ledger.board.cards.get(task.id, {}).get("end")
+    end = ledger.board.cards.get(task, {}).get("end")
     ends = map(action_of, ledger.room.fetch([end] if end else []))
-    return any(action and action.get("hold") == task.hold for action in ends)
+    return any(action and action.get("hold") == hold for action in ends)

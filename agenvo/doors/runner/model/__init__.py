@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ....errors import report
+from ....message import Message
 from ..respondent import Prompt, TooLong
 from .completions import Completion, Overflow
 from .conversation import Conversation
@@ -31,12 +32,17 @@ class Model:
     def can_hear(self) -> bool:
         return bool(self.max_steps) and self.toolbox.offers("hear")
 
+    @property
+    def said(self) -> list[Message]:
+        return self.toolbox.said
+
     def answer(self, prompt: Prompt, seconds: float, tick: Callable[[], None]) -> str:
         turn = Turn(time.monotonic() + seconds, seconds, self.step_seconds, tick)
         # Another try goes on where the last one failed, so that no tool runs twice.
         if not (self._failed and self._failed[0] == prompt):
             tools = self.toolbox.definitions() if self.max_steps else []
-            self._failed = prompt, Conversation(prompt, tools, self.hide)
+            self._failed = prompt, Conversation(prompt, tools, self.hide, self.for_worker)
+            self.said.clear()
         conversation, used, read = self._failed[1], list[Completion](), False
         try:
             while True:
@@ -45,15 +51,19 @@ class Model:
                 used.append(said := self._complete(conversation, turn))
                 if not (said.calls and conversation.tools):
                     self._failed, read = None, not conversation.lost_a_page
-                    return _reply(said, conversation)
+                    return self._reply(said, conversation)
                 results = [self.toolbox.call(each, turn) for each in said.calls]
                 conversation.add(said, results)
-                if not self.for_worker:
-                    conversation.note_speech(said, results)
+                conversation.has_spoken = bool(self.said)
         finally:
             self.toolbox.settle(read)
             if used:
                 report(_usage(used))
+
+    def _reply(self, said: Completion, conversation: Conversation) -> str:
+        if not said.text.strip() and all(each.fyi for each in self.said):
+            return conversation.last_text()  # which it may have written beside a call
+        return said.text + (said.cut_by and f"\n\n(Cut off by {said.cut_by}.)")
 
     def _complete(self, conversation: Conversation, turn: Turn) -> Completion:
         while True:
@@ -63,12 +73,6 @@ class Model:
                 if not conversation.trim():
                     self._failed = None
                     raise TooLong(str(overflow)) from None
-
-
-def _reply(said: Completion, conversation: Conversation) -> str:
-    if said.text.strip() in conversation.said:
-        return ""
-    return said.text + "\n\n(Cut off at the model's limit.)" * (said.finish == "length")
 
 
 def _usage(used: list[Completion]) -> str:

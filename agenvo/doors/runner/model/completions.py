@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .... import __version__
-from ....errors import InputError, Outage, StoreError
+from ....errors import InputError, Outage, StoreError, shown
 from ....net.address import Address
 from ....net.service import Answer, Service
 from ..respondent import Failed, Unfit
@@ -27,6 +27,8 @@ _NO_TOOLS = re.compile(
 _BAD_KEY = re.compile(r"(?i)api[ _-]?key.{0,12}(invalid|not valid|expired)|(invalid|valid) api key")
 _NO_MODEL = re.compile(r"(?i)model.{0,120}(not found|not exist)|(unknown|invalid) model")
 _NO_CREDIT = re.compile(r"(?i)insufficient_quota|credit balance")
+# Servers have many words for an end, and more for breaking off.
+_WHOLE = re.compile(r"(?i)stop|end|eos|complete|finish|normal|tool|function|refusal")
 _LONGEST_REASON = 300
 
 
@@ -55,6 +57,16 @@ class Completion(NamedTuple):
     calls: list[ToolCall]
     finish: object
     tokens: tuple[int, int]
+
+    @property
+    def cut_by(self) -> str:
+        """What ended the text before it was whole, or ''."""
+        reason = str(self.finish or "stop")
+        if reason.startswith("content_filter"):
+            return "a content filter"
+        if reason == "length":
+            return "the model's limit"
+        return "" if _WHOLE.match(reason) else f"the server, for {shown(reason)}"
 
 
 class Endpoint:
@@ -107,9 +119,13 @@ class Endpoint:
         key = {"Authorization": f"Bearer {self.spec.key}"} if self.spec.key else {}
         return {"User-Agent": f"agenvo/{__version__}", **key}
 
-    def _completion(self, found: Any) -> Completion:
+    def _completion(self, found: Any) -> Completion | None:
         choice, usage = found["choices"][0], found.get("usage") or {}
-        message, calls = {"role": "assistant", **choice["message"]}, []
+        if choice.get("error") or choice.get("finish_reason") == "error":
+            return None
+        # A content filter may leave no message.
+        given = (choice.get("message") or {}) if choice.get("finish_reason") else choice["message"]
+        message, calls = {"role": "assistant", **given}, []
         for number, call in enumerate(message.get("tool_calls") or ()):
             call["id"] = call.get("id") or f"call{number}"
             function = call["function"]
@@ -123,7 +139,7 @@ class Endpoint:
             text = text.partition("</think>")[2].lstrip()
         counts = [usage.get(key) for key in ("prompt_tokens", "completion_tokens")]
         read, written = (each if isinstance(each, int) else 0 for each in counts)
-        finish = choice.get("finish_reason")
+        finish = "refusal" if message.get("refusal") else choice.get("finish_reason")
         return Completion(self.spec.name, message, text, calls, finish, (read, written))
 
     def _llama_has_tools(self) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 from ..respondent import Prompt
@@ -20,6 +19,7 @@ _ON_TOOLS = (
 _SUM_UP = (
     "[agenvo] You can use no more tools. Sum up what you have done and what is left, as your reply."
 )
+_OR_GIVE_UP = "If the task is not done, begin with FAILED: and say why."
 
 
 def cut(text: str, size: int) -> str:
@@ -34,15 +34,17 @@ class _Step(NamedTuple):
 
 
 class Conversation:
-    def __init__(self, prompt: Prompt, tools: list[Json], hide: Callable[[str], str]) -> None:
-        self.tools = tools
+    def __init__(
+        self, prompt: Prompt, tools: list[Json], hide: Callable[[str], str], for_worker: bool
+    ) -> None:
+        self.tools, self._for_worker = tools, for_worker
         self._role = hide(f"{prompt.role}\n\n{_ON_TOOLS}" if tools else prompt.role)
         self._earlier, self._text = hide(prompt.earlier), hide(prompt.text)
         self._steps: list[_Step] = []
         self._dropped = 0
         self._summing_up = False
         self.lost_a_page = False  # whether what `hear` returned has been trimmed
-        self.said: set[str] = set()  # by the tool `say`
+        self.has_spoken = False  # by the tool `say`
 
     @property
     def steps(self) -> int:
@@ -51,12 +53,9 @@ class Conversation:
     def add(self, said: Completion, results: list[str]) -> None:
         self._steps.append(_Step(said, results))
 
-    def note_speech(self, said: Completion, results: list[str]) -> None:
-        for call, result in zip(said.calls, results):
-            if call.name == "say" and not result.startswith("Error"):
-                with suppress(ValueError, TypeError, KeyError):
-                    given = json.loads(_arguments(call))
-                    self.said.add(str(given["body"]).strip())
+    def last_text(self) -> str:
+        texts = (step.said.text for step in reversed(self._steps))
+        return next((text for text in texts if text.strip()), "")
 
     def sum_up(self) -> None:
         self.tools, self._summing_up = [], True
@@ -86,9 +85,14 @@ class Conversation:
     def _lose(self, steps: list[_Step]) -> None:
         self.lost_a_page |= any(call.name == "hear" for step in steps for call in step.said.calls)
 
-    def is_answered_by(self, said: Completion) -> bool:
-        """Silence has a word of its own, so no text is a failure unless `say` has spoken."""
-        return bool(said.text.strip() or (said.calls and self.tools) or self.said)
+    def objection_to(self, said: Completion) -> str:
+        """Return why this is no answer, or ''. Silence has a word of its own."""
+        if said.calls and self.tools:
+            return ""
+        if self._for_worker and (said.cut_by or said.finish == "refusal"):
+            return "gave no whole result"  # and other tasks would build on it
+        spoke = self.has_spoken and not (self._for_worker or said.cut_by)
+        return "" if said.text.strip() or spoke else "gave no text"
 
     def messages_for(self, spec: Spec) -> list[Json]:
         gap = (
@@ -98,6 +102,8 @@ class Conversation:
         if self._summing_up:
             # As plain text, since not every server can be told to call no tool.
             opening += [*map(_as_text, self._steps), _SUM_UP]
+            if self._for_worker:
+                opening.append(_OR_GIVE_UP)
         messages: list[Json] = [
             {"role": "system", "content": self._role},
             {"role": "user", "content": "\n\n".join(filter(None, opening))},

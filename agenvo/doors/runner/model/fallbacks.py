@@ -38,7 +38,7 @@ class Fallbacks:
         """Wait out a rate limit for as long as the turn lasts, and an outage for a few tries."""
         for each in self._choices:
             each.tries_left = self._retries + 1
-        overflow = None
+        overflow = refusal = None
         while True:
             choice = self._next()
             try:
@@ -52,7 +52,11 @@ class Fallbacks:
                 if not any(each.tries_left for each in self._choices):
                     raise
             except (Down, Unfit, Failed) as error:
-                self._note(choice, error, turn, overflow)
+                refusal = error if isinstance(error, Failed) else refusal
+                try:
+                    self._note(choice, error, turn, overflow)
+                except Unfit as unfit:
+                    raise refusal or unfit from None  # the one that refused can do other work
 
     def _ask(self, choice: _Choice, conversation: Conversation, turn: Turn) -> Completion:
         turn.sleep_until(choice.not_before)
@@ -63,8 +67,8 @@ class Fallbacks:
             said = turn.run(ask, endpoint.abandon)
         except TimedOut as error:
             raise Down(f"{name} {error}; raise --step-timeout") from None
-        if not conversation.is_answered_by(said):
-            raise Failed(f"gave no text ({name} ended with {shown(said.finish)})")
+        if objection := conversation.objection_to(said):
+            raise Failed(f"{objection} ({name} ended with {shown(said.finish)})")
         choice.failures, choice.rests_until = 0, 0
         return said
 
@@ -84,9 +88,8 @@ class Fallbacks:
         choice.rests_until = now + min(REST_SECONDS * backoff, _LONGEST_REST)
         choice.failures += 1
         if isinstance(error, Down):
-            pause = (
-                min(backoff, _LONGEST_PAUSE) if error.seconds is None else max(error.seconds, 0.1)
-            )
+            own = min(backoff if error.seconds is None else backoff / 10, _LONGEST_PAUSE)
+            pause = max(error.seconds or 0, own)
             choice.not_before = now + pause
             choice.rests_until = choice.rests_until if error.seconds is None else 0
             choice.tries_left -= not error.limited or overflow is not None

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from typing import Protocol
 
 from ....errors import AgenvoError, report, shown
-from ....message import load
+from ....message import Message, load
 from .completions import Json, ToolCall
 from .conversation import cut
 from .waiting import TimedOut, Turn
@@ -29,6 +29,8 @@ class Source(Protocol):
 
 
 class RoomSource(Source, Protocol):
+    said: list[Message]
+
     def settle(self, read: bool, worked: bool) -> None:
         """Note whether the model has read what `hear` returned, and has used another's tool."""
 
@@ -57,6 +59,7 @@ class Toolbox:
         hide: Callable[[str], str],
     ) -> None:
         self._room, self._hide, self._worked = room, hide, False
+        self.said = room.said
         self._offered: dict[str, tuple[Source, Json]] = {}
         unused = list(allowed or ())
         for source in (room, *servers):

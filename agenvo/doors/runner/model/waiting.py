@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections.abc import Callable
-from queue import Empty, SimpleQueue
 from typing import NamedTuple, TypeVar
 
+from ....deadline import Background
 from ..respondent import Failed
 
 T = TypeVar("T")
@@ -26,31 +25,17 @@ class Turn(NamedTuple):
 
     def run(self, job: Callable[[], T], abandon: Callable[[], None]) -> T:
         """Do one step in a thread. `abandon` is called if it is given up."""
-        outcome: SimpleQueue[list[T] | BaseException] = SimpleQueue()
-
-        def work() -> None:
-            try:
-                outcome.put([job()])
-            except BaseException as error:
-                outcome.put(error)
-
         self._check()
-        threading.Thread(target=work, daemon=True).start()
-        end, found = time.monotonic() + self.step_seconds, None
+        work, end = Background(job), time.monotonic() + self.step_seconds
         try:
-            while found is None:
-                try:
-                    found = outcome.get(timeout=_TICK)
-                except Empty:
-                    self._check()
-                    if time.monotonic() > end:
-                        raise TimedOut(f"took longer than {self.step_seconds:g} s") from None
+            while not work.ends_within(_TICK):
+                self._check()
+                if time.monotonic() > end:
+                    raise TimedOut(f"took longer than {self.step_seconds:g} s")
         except BaseException:
             abandon()
             raise
-        if isinstance(found, BaseException):
-            raise found
-        return found[0]
+        return work.result()
 
     def sleep_until(self, moment: float) -> None:
         while (left := moment - time.monotonic()) > 0:
