@@ -15,6 +15,7 @@ from support import COMMAND, Running, actor, agenvo, eventually, everything, pos
 
 from agenvo import Room
 from agenvo.doors.bridge.text import MOST_PARTS, parts_of, read_head, units
+from agenvo.inbox import Inbox, brake
 from agenvo.message import Draft
 
 
@@ -89,7 +90,81 @@ def test_for_me_and_a_second_bridge(room, discord):
         Room(room).say("a", "a note", to="discord:dana", fyi=True)
         Room(room).say("a", "to all")
         Room(room).say("a", "to eve", to="discord:eve_2")
-        eventually(lambda: posted(discord) == ["to all", "to eve"])
+        notice = brake.announce(Inbox(Room(room), "a"), "its model keeps failing")
+        eventually(lambda: posted(discord) == ["to all", "to eve", notice])
+    assert discord.posts()[-1]["flags"] == 4
+
+
+def test_ends_when_its_room_moves_and_goes_on_there_though_that_was_empty(room, discord):
+    room.mkdir()
+    with bridging(room, discord) as bridge:
+        moved = room.rename(room.with_name("moved"))
+        assert bridge.wait() == 1 and "has gone" in bridge.errors[-1]
+    discord.write(DANA, "in")
+    Room(moved).say("a", "out")
+    with bridging(moved, discord):
+        eventually(lambda: posted(discord) == ["out"] and from_discord(moved))
+
+
+def test_what_was_written_for_another_room_stays_there(room, discord):
+    other = room.with_name("other")
+    with bridging(room, discord):
+        pass
+    discord.write(DANA, "before")
+    with bridging(other, discord):
+        discord.write(DANA, "yes, delete it")
+        eventually(lambda: from_discord(other))
+        Room(other).say("a", "deleted")
+        eventually(discord.posts)
+    discord.write(DANA, "after")
+    with bridging(room, discord):
+        eventually(lambda: "after" in everything(room))
+    assert everything(room) == ["before", "after"]
+
+
+def test_odd_answers_of_a_proxy_are_outages(room, discord):
+    odd = [(408, b""), (200, b"<html>"), (400, {"message": "Bad"}), (200, {}), (302, b"")]
+    with bridging(room, discord):
+        for count, answer in enumerate(odd, 1):
+            left = [answer]
+            discord.around = lambda asked, act, left=left: (
+                left.pop() if asked.body and left else act()
+            )
+            Room(room).say("a", "kept")
+            eventually(lambda count=count: posted(discord) == ["kept"] * count)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("blocked", ["LARGE", "content"], ids=["one text", "all"])
+def test_post_that_a_proxy_always_refuses_gives_way_only_to_a_note(room, discord, blocked):
+    def around(request, act):
+        if blocked in str(request.body) and len(refusals) < 5:
+            refusals.append(request)
+            return 413, b"<html>"
+        return act()
+
+    refusals, discord.around = [], around
+    with bridging(room, discord):
+        for body in ("LARGE", "next"):
+            Room(room).say("a", body)
+        eventually(lambda: "next" in posted(discord), 40)
+    assert posted(discord) == ["" if blocked == "LARGE" else "LARGE", "next"]
+
+
+@pytest.mark.long
+def test_moved_room_keeps_its_place_though_another_was_bridged_at_its_path(room, discord):
+    Room(room).say("a", "old")
+    with bridging(room, discord):
+        pass
+    moved = room.rename(room.with_name("moved"))
+    Room(moved).say("a", "unsent")
+    Room(room).say("a", "stray")
+    with bridging(room, discord):
+        Room(room).say("a", "second stray")
+        eventually(lambda: len(discord.posts()) == 2)
+    discord.write(DANA, "in")
+    with bridging(moved, discord):
+        eventually(lambda: "unsent" in posted(discord) and "in" in everything(moved))
 
 
 @pytest.mark.long

@@ -25,6 +25,7 @@ MAX_TURNS = 200
 SHORT = 300  # characters
 ANNOUNCER = "agenvo"  # the speaker of what the program itself tells a room
 _QUICK_SECONDS = 60
+_STOPPED = " has stopped answering: "
 
 
 def is_small_talk(call: Message, sender: State | None, addressee: State) -> bool:
@@ -74,7 +75,12 @@ def trip(inbox: Inbox, state: State) -> str:
 
 
 def announce(inbox: Inbox, reason: str) -> str:
-    notice = f"{inbox.speaker} has stopped answering: {reason}. Its messages are kept."
+    notice = f"{inbox.speaker}{_STOPPED}{reason}. Its messages are kept."
     # A served room's token may be good for the agent's name alone.
     inbox.say(Draft(inbox.speaker if inbox.room.served else ANNOUNCER, notice, fyi=True))
     return notice
+
+
+def is_announcement(message: Message) -> bool:
+    who, stopped, _ = message.body.partition(_STOPPED)
+    return bool(stopped) and message.fyi and message.speaker in (ANNOUNCER, who)

@@ -25,6 +25,7 @@ class Saying(Record):
 class Mirror(Record):
     """Where a bridge is in its channel, and what it is in the middle of."""
 
+    began = ""  # the channel's id after which it first listened
     heard = ""  # the channel's id of the last message that is dealt with
     saying: list[Saying]
     own: list[str]  # what it has said beyond the position, and must not send back

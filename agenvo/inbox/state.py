@@ -110,7 +110,7 @@ class Hold(Record):
 class State(Record):
     new = False  # the position is yet to be set to the present
     skipped_history = False
-    room_inode = 0  # of the directory that `connect` saw, which may have been empty
+    room_inode = 0  # of the directory that `connect` or a bridge saw, which may have been empty
     position = ""
     heard_at = 0.0  # when it was reached, if its id's time was still to come
     forks: list[str]  # see Reader._rejoin

@@ -30,7 +30,7 @@ def run(inbox: Inbox, channel: Channel, allowed: list[str], for_me: bool, second
     with _alone(inbox, channel):
         people = patiently(lambda: _people(inbox, channel, allowed), FOR_EVER, report)
         since = patiently(lambda: _begin(inbox, channel, people), FOR_EVER, report)
-        inbound = Inbound(inbox, channel, people)
+        inbound = Inbound(inbox, channel, people, [each.mirrors[0] for each in _others(inbox)])
         outbound = Outbound(inbox, channel, allowed if for_me else None)
         names = ", ".join(people.values())
         report(f"bridging {inbox.room.name} and {inbox.speaker} from {since}, for {names}")
@@ -40,6 +40,8 @@ def run(inbox: Inbox, channel: Channel, allowed: list[str], for_me: bool, second
             nonlocal next_look
             inbound.finish()  # first, or what it has said would be sent back
             if time.monotonic() >= next_look:
+                if gone := inbox.missing_room():
+                    raise StoreError(gone)
                 more = inbound.look()
                 next_look = time.monotonic() + (0 if more else seconds)
             outbound.send(listener, until=time.monotonic() + seconds)
@@ -81,26 +83,39 @@ def _people(inbox: Inbox, channel: Channel, allowed: list[str]) -> dict[str, str
 def _begin(inbox: Inbox, channel: Channel, people: dict[str, str]) -> str:
     """Find the bridge's place on both sides. Return that in words."""
     newest, own = channel.open(), inbox.cursor.look()
-    places = [own, *_under_other_names(inbox)] if own.mirrors else _under_other_names(inbox)
+    same_room = list(filter(inbox.continues, _others(inbox)))  # moved, or by another address
+    places = [own, *same_room] if own.mirrors else same_room
+    places = places or _left_behind(inbox)
     place = max(places, key=lambda each: (int(each.mirrors[0].heard), each.position), default=None)
     if place is None:
         listener = inbox.room.listen(Query(None, all=True, last=0))
         for _ in listener.poll():
             pass
-        place = State(position=listener.position, mirrors=[Mirror(heard=newest)])
+        place = State(position=listener.position, mirrors=[Mirror(began=newest, heard=newest)])
     with inbox as state:
         state.start_as(place)
+        state.room_inode = inbox.room_inode() or state.room_inode
         for user, name in people.items():
             state.mirrors[0].meet(user, name)
     inbox.registry.enrol(inbox.speaker, inbox.cursor.path)
     return "where it was" if places else "the present"
 
 
-def _under_other_names(inbox: Inbox) -> list[State]:
-    """Return the channel's places in this room, from before a move or under another address."""
+def _left_behind(inbox: Inbox) -> list[State]:
+    """Return where a bridge left this room, when another took its path or address."""
+    found = [
+        State(position=fork.split()[0], mirrors=other.mirrors)
+        for other in _others(inbox)
+        for fork in other.forks
+    ]
+    return list(filter(inbox.continues, found))
+
+
+def _others(inbox: Inbox) -> list[State]:
+    """Return the states that this channel's bridges have left in other cursor files."""
     found = []
     for room, speaker, path in enrolled(None):
         if speaker == inbox.speaker and path != inbox.cursor.path:
             with suppress(InputError):
                 found.append(Cursor(room, speaker, path).look())
-    return [each for each in found if each.mirrors and inbox.continues(each)]
+    return [each for each in found if each.mirrors]

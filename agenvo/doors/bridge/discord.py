@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from typing import Any
 
 from ... import __version__
@@ -28,6 +29,19 @@ class Rejected(AgenvoError):
     """Discord will not take this message, as when a server's AutoMod blocks it."""
 
 
+class Blocked(Outage):
+    """A proxy refuses the request, perhaps for what it holds."""
+
+
+def _is_discords(method: str, answer: Answer) -> bool:
+    if answer.status in (401, 403, 429):
+        return True  # whoever says so, it must be obeyed
+    found = answer.value()
+    if answer.status < 300 and method == "GET":
+        return found is not None or answer.data.strip() in (b"", b"null")
+    return isinstance(found, dict) and ("id" if answer.status < 300 else "code") in found
+
+
 class Channel:
     def __init__(self, number: str, token: str, api: Address) -> None:
         self.id, self.bot = number, ""
@@ -37,7 +51,7 @@ class Channel:
             "User-Agent": f"DiscordBot (https://agenvo.invalid, {__version__})",  # it must be a URL
         }
         self._not_before: dict[str, float] = {}  # by method
-        self._failures = 0
+        self._failures = Counter[str]()  # in a row, by method
         self._told = False  # that the history is hidden
 
     def open(self) -> str:
@@ -118,13 +132,16 @@ class Channel:
                 answer = self._service.request(
                     method, route, self._headers, fields, _ANSWER_SECONDS
                 )
-                if answer.status >= 500:
+                if answer.status >= 500 or answer.status == 408:
                     raise Outage(f"Discord answers {answer.status}")
+                if self.bot and not _is_discords(method, answer):
+                    kind = Blocked if answer.status >= 400 else Outage
+                    raise kind(f"a proxy answers {answer.status} for Discord")
             except Outage:
-                self._pause(method, min(0.25 * 2 ** min(self._failures, 9), _LONGEST_PAUSE))
-                self._failures += 1
+                self._pause(method, min(0.25 * 2 ** min(self._failures[method], 9), _LONGEST_PAUSE))
+                self._failures[method] += 1
                 raise
-            self._failures = 0
+            self._failures[method] = 0
             if answer.status == 429:
                 found = answer.value()
                 told = found.get("retry_after") if isinstance(found, dict) else None

@@ -9,7 +9,7 @@ from contextlib import suppress
 from ...errors import AgenvoError, InputError, report
 from ...inbox import Inbox
 from ...inbox.addressing import Directory
-from ...inbox.mirror import Saying
+from ...inbox.mirror import Mirror, Saying
 from ...message import Draft, Message
 from ...notes import notes_for_sender
 from .discord import PAGE, PREFIX, Channel, Json
@@ -24,8 +24,13 @@ _NO_CONTENT = (
 
 
 class Inbound:
-    def __init__(self, inbox: Inbox, channel: Channel, people: dict[str, str]) -> None:
+    """`others` are the channel's bridges to other rooms. What they heard was meant for those."""
+
+    def __init__(
+        self, inbox: Inbox, channel: Channel, people: dict[str, str], others: list[Mirror]
+    ) -> None:
         self._inbox, self._channel, self._people = inbox, channel, people
+        self._elsewhere = [(int(each.began or each.heard), int(each.heard)) for each in others]
         self._next_check = 0.0
         self._told_hidden, self._blank = False, 0
         self._strangers: set[str] = set()
@@ -59,6 +64,8 @@ class Inbound:
     def _is_heard(self, message: Json) -> bool:
         author = message["author"]
         if message["type"] not in _SPOKEN or author.get("bot") or message.get("webhook_id"):
+            return False
+        if any(began < int(message["id"]) <= heard for began, heard in self._elsewhere):
             return False
         if author["id"] not in {*self._people, *self._strangers} and len(self._strangers) < 100:
             self._strangers.add(author["id"])

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from contextlib import suppress
 
 from ...errors import report
 from ...inbox import Inbox
+from ...inbox.brake import is_announcement
 from ...listener import Listener
 from ...message import Message
-from .discord import PAGE, Channel, Rejected
+from .discord import PAGE, Blocked, Channel, Rejected
 from .text import parts_of, tag_of
+
+_MOST_BLOCKS = 4
 
 
 class Outbound:
-    """With `only`, it sends just what calls on those users."""
+    """With `only`, it sends just what calls on those users, and that an agent has stopped."""
 
     def __init__(self, inbox: Inbox, channel: Channel, only: list[str] | None) -> None:
         self._inbox, self._channel, self._only = inbox, channel, only
+        self._blocks = Counter[str]()  # by nonce
 
     def send(self, listener: Listener, until: float) -> None:
         """Post what is new, until it is time to look at the channel again."""
@@ -29,7 +34,7 @@ class Outbound:
         names = [self._inbox.speaker, *mirror.names_of(self._only or [])]
         for message in listener.poll():
             wanted = any(map(message.calls_on, names)) if self._only else not message.upkeep
-            if wanted and message.id not in mirror.own:
+            if (wanted or is_announcement(message)) and message.id not in mirror.own:
                 self._post(message)
                 self._settle(listener)
                 if time.monotonic() > until:
@@ -66,18 +71,25 @@ class Outbound:
     def _post_part(self, message: Message, number: int, text: str, answering: str) -> str:
         """Return the post's id, or '' if Discord takes not even a note."""
         nonce = f"{message.id[-12:]}{self._channel.id[-10:]}{number}"
-        quiet = message.fyi or number > 0
-        if answering:
-            with suppress(Rejected):  # a reply needs the right to read the history
-                return self._channel.post(text, nonce, quiet, answering)
+        quiet = number > 0 or (message.fyi and not is_announcement(message))
         try:
+            if answering:
+                with suppress(Rejected):  # a reply needs the right to read the history
+                    return self._channel.post(text, nonce, quiet, answering)
             return self._channel.post(text, nonce, quiet)
-        except Rejected as reason:
-            report(f"Discord refuses message {message.id} ({reason}), so it is left out")
+        except Blocked as error:
+            self._blocks[nonce] += 1
+            if self._blocks[nonce] < _MOST_BLOCKS:
+                raise
+            reason = str(error)  # if it blocks the note too, the text is tried again
+        except Rejected as error:
+            reason = str(error)
+        posted = ""
         with suppress(Rejected):
             note = f"**?** {tag_of(text)}\n(Discord refused this text.)"
-            return self._channel.post(note, nonce + "x", quiet)
-        return ""
+            posted = self._channel.post(note, nonce + "x", quiet)
+        report(f"Discord refuses message {message.id} ({reason}), so it is left out")
+        return posted
 
     def _find(self, text: str, after: str) -> str:
         """Return the id of our post of this part, or ''. A nonce is remembered only for minutes."""
