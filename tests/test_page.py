@@ -7,7 +7,7 @@ import sys
 import pytest
 from playwright.sync_api import expect
 from proxies import listening, splice
-from support import Running, actor, agenvo, bodies, everything, place
+from support import Running, actor, agenvo, bodies, eventually, everything, place
 from web import SECRET, Served, visit
 
 from agenvo import Room, tokens
@@ -65,10 +65,80 @@ def test_draft_that_was_stored_unacknowledged_is_stored_once(page, room, form):
         page.reload()
         for copies in (1, 2):  # the second is meant
             expect(page.locator(f"{form} textarea")).to_have_value("once")
+            expect(page.locator(f"{form} [role=alert]")).to_be_visible(visible=copies == 1)
             page.click(f"{form} [type=submit]")
             expect(page.locator(f"{form} textarea")).to_have_value("")
             assert everything(room) == ["first", *["once"] * copies]
             page.fill(f"{form} textarea", "once")
+
+
+def send_unanswered(page, text):
+    page.route("**/messages?", lambda route: route.fetch() and route.abort(), times=1)
+    page.fill("#body", text)
+    page.click("#send")
+    expect(page.locator("#unsent")).to_contain_text("may not have been sent")
+
+
+@pytest.mark.long
+def test_words_typed_anew_are_a_new_message_and_a_resend_keeps_its_name(tab, room):
+    with Served(room) as served:
+        visit(ann := tab(), served, "ann")
+        visit(bob := tab(), served, "bob")
+        send_unanswered(ann, "yes")
+        ann.fill("#body", "")
+        expect(ann.locator("#unsent")).to_be_hidden()
+        send_unanswered(ann, "yes")
+        expect(bob.locator("#unsent")).to_contain_text("may have been sent, as ann")
+        bob.click("#send")
+        expect(bob.locator("#unsent")).to_contain_text("count as one")
+    assert [each.speaker for each in Room(room).hear(None, all=True)] == ["ann", "ann"]
+
+
+@pytest.mark.long
+def test_resend_is_one_though_the_name_was_edited_and_the_question_pruned(page, room):
+    asked = Room(room).say("author", "Ship it?")
+    with Served(room) as served:
+        visit(page, served, "ann")
+        page.locator("article").hover()
+        page.click(".reply")
+        send_unanswered(page, "yes")
+        (room / asked.file).unlink()
+        page.reload()
+        page.fill("#speaker", "zed")
+        page.click("#send")
+        expect(page.locator("#unsent")).to_contain_text("count as one")
+    assert everything(room) == ["yes"]
+
+
+@pytest.mark.long
+def test_send_that_ends_late_leaves_another_tabs_new_draft(tab, room):
+    held = []
+    with Served(room) as served:
+        shown = visit(one := tab(), served, "ann")
+        visit(other := tab(), served)
+        one.route("**/messages?", lambda route: held.append(route), times=1)
+        one.fill("#body", "first")
+        one.click("#send")
+        eventually(lambda: one.wait_for_timeout(10) or held)
+        expect(other.locator("#unsent")).to_be_visible()
+        other.fill("#body", "new draft")
+        expect(one.locator("#body")).to_have_value("new draft")
+        held[0].continue_()
+        expect(shown).to_have_text(["first"])
+        expect(one.locator("#send")).to_be_enabled()
+        assert one.input_value("#body") == "new draft"
+
+
+@pytest.mark.long
+def test_new_tab_has_the_token_and_name_of_the_one_in_use(tab, room):
+    with Served(room, token=SECRET) as served:
+        (guest := tab()).goto(f"{served.address}/#token={tokens.derive(SECRET, tokens.Grant('g'))}")
+        visit(boss := tab(), served, "boss")
+        for used, name in [(guest, "g"), (boss, "boss")]:
+            used.click("#body")
+            (new := tab()).goto(served.address)
+            expect(new.locator("#speaker")).to_have_value(name)
+            assert new.is_editable("#speaker") == (used is boss)
 
 
 @pytest.mark.long

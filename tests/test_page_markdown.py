@@ -31,6 +31,9 @@ COMMANDS = [
 ]
 COMMANDS += [r'grep "a\.b\[0\]" \*', r"C:\me\_x\.config \\host"]
 CASES = {
+    "```\nls \u202egpj.exe\U000e0041\n```": r"pre(ls \u202egpj.exe\ue0041)",
+    "`a\u200bb 1\u200d2\u3164` c\u202ed": r"p(code(a\u200bb 1\u200d2\u3164) c\u202ed)",
+    "`👩\u200d💻 1\ufe0f\u20e3`": "p(code(👩\u200d💻 1\ufe0f\u20e3))",
     **{command: f"p({command})" for command in COMMANDS},
     "Traceback (most recent call last):\n  f(*a)\n    ^\nError: a*\nWhy?": (
         "pre(Traceback (most recent call last):\n  f(*a)\n    ^\nError: a*)p(Why?)"

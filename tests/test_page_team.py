@@ -55,11 +55,27 @@ def test_calls_stand_out_count_notify_and_wait(page, room):
         fill(room, 70)
         visit(page, served)
         expect(page).to_have_title("(1) room · agenvo")
+        page.fill("#body", "hello")
+        page.click("#send")
+        expect(shown.last).to_have_text("hello")
         page.click("#first-unread")
         expect(page.locator(".first-unread .body")).to_have_text("overnight")
         expect(page.locator(".first-unread")).to_be_in_viewport()
         page.click("#latest")
         expect(page).to_have_title("room · agenvo")
+
+
+@pytest.mark.long
+def test_link_to_an_old_message_marks_nothing_as_read(page, room):
+    old = fill(room, 100)[0]
+    with Served(room) as served:
+        visit(page, served, "Dana")
+        eventually(lambda: page.evaluate("Object.keys(localStorage).join().includes('read Dana')"))
+        page.goto("about:blank")
+        Room(room).say("a", "unseen", to="Dana", fyi=True)
+        page.goto(f"{served.address}/#message={old}")
+        expect(page.locator(".target .body")).to_have_text("old 0")
+        expect(page).to_have_title("(1) room · agenvo")
 
 
 class Tab:

@@ -29,6 +29,7 @@ async function route() {
   for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = String(tab.dataset.view === view);
   clearTimeout(typing);
   if ($("search").value !== text) $("search").value = text;
+  transcript.markPassing(Boolean(message));
   owed = session.room === null;
   if (owed) return;
   search.open(text);
@@ -39,6 +40,7 @@ async function route() {
     owed = api.isUnsure(error);
     tell($("missing"), `That message did not load: ${api.causeOf(error)}.`);
   });
+  transcript.markPassing(false);
 }
 
 function go(hash, replacing = false) {
@@ -48,9 +50,13 @@ function go(hash, replacing = false) {
   route();
 }
 
-function toLiveEnd() {
+function showEnd() {
   go("#");
   transcript.toEnd();
+}
+
+function toLiveEnd() {
+  showEnd();
   markAllRead();
 }
 
@@ -75,7 +81,7 @@ $("search").addEventListener("input", () => {
 $("search").addEventListener("keydown", (event) => ["Enter", "ArrowDown"].includes(event.key) && search.step(true));
 $("latest").addEventListener("click", toLiveEnd);
 on("sought", (id) => go(linkTo(id)));
-on("said", toLiveEnd);
+on("said", showEnd);
 on("chosen", write);
 on("replying", write);
 on("left", () => (owed = true));

@@ -2,7 +2,7 @@
 
 import { addressees } from "./addressees.js";
 import * as api from "./api.js";
-import { $, button, element, link, reconcile, tell } from "./dom.js";
+import { $, button, element, link, reconcile, spelled, tell } from "./dom.js";
 import { draft } from "./draft.js";
 import { clock, name } from "./labels.js";
 import { linkTo } from "./message.js";
@@ -38,7 +38,7 @@ function action(label, task) {
     const force = Boolean(task.hold) && task.holder !== me();
     const fields = { speaker: me(), id: task.id, force, ...(label === "Release" && { hold: task.hold }) };
     await api.post(`tasks/${label.toLowerCase()}`, fields, key).catch((error) => {
-      tell($("board-trouble"), `${label} failed: ${api.causeOf(error)}.`);
+      tell($("board-trouble"), `${label} ${api.isUnsure(error) ? "may have failed" : "failed"}: ${api.causeOf(error)}.`);
     });
     refresh();
   }
@@ -59,7 +59,7 @@ function facts(task) {
   if (task.reason && !task.waits_for.length) {
     add(task.reason.startsWith("it starts") ? `Starts at ${clock(new Date(task.at))}` : `Blocked: ${task.reason}`);
   }
-  if (task.paths.length) add(element("code", "", task.paths.slice(0, 8).join(" ")));
+  if (task.paths.length) add(element("code", "", spelled(task.paths.slice(0, 8).join(" "))));
   if (task.failures) add(`Failed tries: ${task.failures}`);
   return lines;
 }
@@ -92,13 +92,13 @@ function show(board) {
 }
 
 const refresh = refreshing(() => api.ask("board"), show, 5000);
-const to = addressees($("task-to"), () => save());
+const to = addressees($("task-to"), () => changed());
 let needs = null; // {id, title}
 
 $("needs").addEventListener("input", ({ target }) => {
   needs = target.value ? { id: target.value, title: target.selectedOptions[0].text } : null;
 });
-const save = draft($("adder"), {
+const { changed } = draft($("adder"), {
   read: () => ({ text: $("task-text").value, to: to.all(), needs }),
   write(found) {
     $("task-text").value = found.text ?? "";

@@ -1,7 +1,7 @@
 // A message's body as elements, folded if it is long.
 
 import { parse } from "./blocks.js";
-import { button, copyButton, element, filled, link } from "./dom.js";
+import { button, copyButton, element, filled, spelled } from "./dom.js";
 import { inline } from "./inline.js";
 import { marked, snippet } from "./matches.js";
 
@@ -23,6 +23,8 @@ function diffClass(line, at, lines) {
   return { "@": "hunk", "+": "added", "-": "removed" }[line[0]] ?? "";
 }
 
+const exact = (text, pattern) => marked(spelled(text), pattern);
+
 function directed(made, direction) {
   made.dir = direction;
   return made;
@@ -34,13 +36,13 @@ function drawn(whole, length, pattern) {
 
   function span(part, inLink) {
     if (typeof part === "string") return marked(part, pattern);
+    if (part.kind === "code") return [directed(filled("code", "", exact(part.children.join(""), pattern)), "ltr")];
     const children = part.children.flatMap((each) => span(each, inLink || part.kind === "link"));
-    if (part.kind === "code") return [directed(filled("code", "", children), "ltr")];
     if (part.kind !== "link") return [filled(part.kind, "", children)];
     if (inLink) return children;
-    const made = Object.assign(link("", part.href), { target: "_blank", rel: "noopener noreferrer" });
+    const made = filled("a", "", children);
+    Object.assign(made, { href: part.href, target: "_blank", rel: "noopener noreferrer" });
     made.title = made.href;
-    for (const child of children) made.append(child);
     return [made];
   }
 
@@ -73,7 +75,7 @@ function drawn(whole, length, pattern) {
     code({ lines, isDiff, caption }) {
       const coloured = isDiff && lines.length < MOST_COLOURED;
       const rows = (coloured ? lines : [lines.join("\n")]).map((row, at) =>
-        filled("span", coloured ? diffClass(row, at, lines) : "", marked(row.replaceAll("\r", "") || " ", pattern)),
+        filled("span", coloured ? diffClass(row, at, lines) : "", exact(row.replace(/\r$/, "") || " ", pattern)),
       );
       const number = codes++;
       const copy = copyButton("copy", () => codeBlocks(parse(whole))[number].text);
@@ -96,7 +98,7 @@ export function body(text, pattern, resized, raw = false) {
 
   function show(wanted) {
     length = wanted;
-    const asWritten = () => filled("pre", "raw", marked(text.slice(0, length), pattern));
+    const asWritten = () => filled("pre", "raw", exact(text.slice(0, length), pattern));
     made.replaceChildren(raw ? asWritten() : filled("div", "", drawn(text, length, pattern)));
     // It may lie beyond the fold, or in what Markdown does not show.
     if (pattern?.test(text) && !made.querySelector("mark")) made.append(snippet(text, pattern));

@@ -1,7 +1,7 @@
 // Being called on: the unread line, the tab's title, notifications, and what waits for our answer.
 
 import * as api from "./api.js";
-import { $, element, link, reconcile, tell } from "./dom.js";
+import { $, element, link, reconcile, spelled, tell } from "./dom.js";
 import { name, time } from "./labels.js";
 import { isForMe, linkTo } from "./message.js";
 import { refreshing } from "./refresh.js";
@@ -67,7 +67,7 @@ async function recount() {
 const notifies = () => localStorage.getItem("notify") === "yes" && globalThis.Notification?.permission === "granted";
 
 function notify(message) {
-  const title = `${message.speaker.slice(0, 80)} in ${$("room").textContent}`;
+  const title = `${spelled(message.speaker.slice(0, 80))} in ${$("room").textContent}`;
   try {
     // The tag makes one of those that several tabs raise.
     const shown = new Notification(title, { body: message.body.slice(0, 200), tag: message.id });
@@ -134,7 +134,7 @@ on("arrived", (messages) => {
   if (messages.some((each) => isForMe(each) || each.speaker === me())) refreshWaiting();
   update();
 });
-on("said", () => transcript.markUnreadAfter(null));
+on("said", () => backlog || transcript.markUnreadAfter(null));
 let typing;
 on("renamed", () => {
   [unread, settled] = [new Set(), false];

@@ -8,7 +8,7 @@ import { addresseesOf, excerpt } from "./labels.js";
 import { emit, me, on } from "./session.js";
 
 const GONE = "the message that it answered is not in this room, so it is no longer a reply";
-const to = addressees($("to"), () => save());
+const to = addressees($("to"), () => changed());
 let answering = null; // {id, label}
 
 function answer(message) {
@@ -17,16 +17,17 @@ function answer(message) {
   $("replying-to").textContent = answering ? `Replying to ${answering.label}` : "";
 }
 
-// Returns false, and ends the reply, if the room has lost the message that it is to.
+// Returns false, and ends the reply, if the room has lost the message that it is to. What may
+// have been sent stays as it is, or it would count as another.
 async function canAnswer() {
   const asked = answering;
-  if (!asked || (await api.room(asked.id)).has || asked !== answering) return true;
+  if (!asked || mayBeSent() || (await api.room(asked.id)).has || asked !== answering) return true;
   answer(null);
-  save();
+  changed();
   return false;
 }
 
-const save = draft($("composer"), {
+const { changed, mayBeSent } = draft($("composer"), {
   read: () => ({ body: $("body").value, to: to.all(), fyi: $("fyi").checked, answering }),
   write(found) {
     $("body").value = found.body ?? "";
@@ -46,7 +47,7 @@ const save = draft($("composer"), {
 function stopReplying() {
   answer(null);
   to.set([]);
-  save();
+  changed();
 }
 
 on("entered", async () => {
@@ -54,11 +55,11 @@ on("entered", async () => {
 });
 on("chosen", (speaker) => {
   to.set([...to.all(), speaker]);
-  save();
+  changed();
 });
 on("replying", (message) => {
   answer({ id: message.id, label: excerpt(message) });
   to.set(message.speaker === me() ? addresseesOf(message) : [message.speaker]);
-  save();
+  changed();
 });
 $("no-reply").addEventListener("click", stopReplying);

@@ -3,11 +3,11 @@
 import * as api from "./api.js";
 import { $, tell } from "./dom.js";
 import { emit, enter, leave, session } from "./session.js";
+import { borrowToken } from "./tabs.js";
 import { PAGE } from "./transcript.js";
 
 const CHECK_MS = 3000;
 const MOST_STREAMS = 3; // a browser makes only six connections to one server
-const tabs = new BroadcastChannel(`tabs ${location.pathname}`);
 const streams = new BroadcastChannel("streams");
 let stream = new AbortController();
 let retryNow = () => {};
@@ -38,7 +38,7 @@ export async function check() {
     leave();
     cursor = "";
     $("room").textContent = room.split(/[\\/]/).filter(Boolean).pop() ?? room;
-    $("room").title = room;
+    $("room").title = grant.speaker === null ? room : "";
     enter(room, grant);
     reconnect();
   }
@@ -55,7 +55,7 @@ function lock(reason) {
   typedToken = false;
   anchor = "";
   show("locked");
-  if (!api.token()) tabs.postMessage({ asks: true });
+  if (!api.token()) borrowToken(useToken);
   if (!$("login").open) $("login").showModal();
 }
 
@@ -104,11 +104,6 @@ export function useToken(text) {
   reconnect();
 }
 
-// A message's link may be opened in a new tab, which has no token yet.
-tabs.addEventListener("message", ({ data }) => {
-  if (data.asks && session.room !== null) tabs.postMessage({ token: api.token() });
-  if (data.token && !api.token()) useToken(data.token);
-});
 streams.addEventListener("message", () => {
   if (++newerStreams >= MOST_STREAMS && document.hidden) stream.abort("again");
 });

@@ -1,5 +1,9 @@
 // Making and updating elements. Text only ever goes into text nodes, so it can't become markup.
 
+const OVERRIDES = /[\u202d\u202e]/g; // no language needs these, so they act nowhere
+const UNSEEN = /(?![\t\n])[\p{Cc}\p{Default_Ignorable_Code_Point}\u2028\u2029\u2800]/gu;
+const JOINING = /[\u200c\u200d\p{Variation_Selector}]/u;
+
 export const $ = (id) => document.getElementById(id);
 
 export function element(tag, className, ...children) {
@@ -10,9 +14,19 @@ export function element(tag, className, ...children) {
 export function filled(tag, className, children) {
   const made = document.createElement(tag);
   if (className) made.className = className;
-  for (const child of children) made.append(child);
+  for (const child of children) made.append(typeof child === "string" ? child.replace(OVERRIDES, spell) : child);
   return made;
 }
+
+const spell = (character) => `\\u${character.codePointAt(0).toString(16).padStart(4, "0")}`;
+
+// Spells out what can't be seen, or would reorder the text. Joiners and variation selectors stay
+// where emoji and other scripts need them: after a character beyond ASCII, and in a keycap.
+export const spelled = (text) =>
+  text.replace(UNSEEN, (found, at) => {
+    const needed = JOINING.test(found) && (text.charCodeAt(at - 1) > 127 || text[at + 1] === "\u20e3");
+    return needed || text.startsWith("\r\n", at) ? found : spell(found);
+  });
 
 export function button(className, action, ...children) {
   const made = element("button", className, ...children);

@@ -1,6 +1,6 @@
 // Names and times as elements.
 
-import { element } from "./dom.js";
+import { element, spelled } from "./dom.js";
 import { marked } from "./matches.js";
 
 const HUES = [265, 165, 45, 330, 220, 100, 15, 298, 135, 192];
@@ -14,7 +14,7 @@ function tinted(made, speaker) {
 }
 
 export const name = (speaker, pattern) =>
-  tinted(element("bdi", "name", ...marked(speaker.slice(0, 200), pattern)), speaker);
+  tinted(element("bdi", "name", ...marked(spelled(speaker.slice(0, 200)), pattern)), speaker);
 
 export function avatar(speaker) {
   const made = element("span", "avatar", ([...speaker.slice(0, 2)][0] ?? "").toUpperCase());
@@ -23,7 +23,7 @@ export function avatar(speaker) {
 }
 
 export const excerpt = (message) =>
-  `${message.speaker.slice(0, 80)}: ${message.body.slice(0, 200).trim().split("\n")[0]}`;
+  spelled(`${message.speaker.slice(0, 80)}: ${message.body.slice(0, 200).trim().split(/[\r\n]/)[0]}`);
 
 export const addresseesOf = (message) => [message.to].flat().filter((each) => each && typeof each === "string");
 

@@ -18,13 +18,15 @@ let floor = null; // an id after which `recent` has everything; null before the 
 let view = 0; // counts the windows, so that a late answer for an earlier one is dropped
 let timer = 0;
 let unreadAfter = null;
+let passing = false; // the window is about to be elsewhere
 
 const firstId = () => list.firstElementChild?.id ?? "";
 const lastId = () => list.lastElementChild?.id ?? "";
 const shown = (id) => list.children.namedItem(id);
 
-export const isDrawn = () => !$("talk").hidden && (!live || lastId() >= (recent.at(-1)?.id ?? ""));
-export const isAtEnd = () => live && pinned && !$("talk").hidden;
+const isLookedAt = () => !$("talk").hidden && !passing;
+export const isDrawn = () => isLookedAt() && (!live || lastId() >= (recent.at(-1)?.id ?? ""));
+export const isAtEnd = () => live && pinned && isLookedAt();
 
 function isHeld() {
   const selection = getSelection();
@@ -73,6 +75,11 @@ export function hidesUnread() {
   const line = list.querySelector(".first-unread");
   if (line) return line.getBoundingClientRect().top < scroller.getBoundingClientRect().top;
   return unreadAfter !== null && firstId() > unreadAfter;
+}
+
+export function markPassing(now) {
+  passing = now;
+  scroller.dispatchEvent(new Event("moved"));
 }
 
 export function markUnreadAfter(id) {
