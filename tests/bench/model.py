@@ -15,6 +15,7 @@ from agenvo import Room
 def model():
     for count, program in ((10, OURS), (100_000, OURS), (10, ONE_FILE)):
         room, times = Room(room_of(count, "-model")[0]), []
+        room.say("another", "The first say in this room has to list it.", fyi=True)
         options = "run", room.name, "--as=bot", "--max-turns=999", "--model"
         with Chat("Done.") as chat, Running(*options, chat.spec, command=[program]) as runner:
             time.sleep(4)
