@@ -264,8 +264,9 @@ def test_follower_waits_for_a_half_written_file(room):
         assert [follower.json()["body"] for _ in range(3)] == ["first", "second", "third"]
 
 
-def test_waiting_listener_is_silent_about_a_file_that_has_just_been_opened(room):
-    path = place(room, data=b"", age=-0.5)
+def test_waiting_listener_is_silent_about_a_file_that_has_just_been_opened(room, monkeypatch):
+    monkeypatch.setattr("agenvo.reader._BRIEF_SECONDS", 4)
+    path = place(room, data=b"", age=-3)
     with Room(room, warn=pytest.fail).listener("b", wait=20) as listener:
         assert list(listener.poll()) == [] and listener.behind
         path.write_bytes(record(path.name[:36], "whole"))

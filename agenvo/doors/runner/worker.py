@@ -1,6 +1,6 @@
 """`run --tasks`: take a task, hand it to a command, and finish it with the command's output.
 
-A worker has no place in the room, and acts only on its own take. So any number can run, under one
+A worker keeps no place in the log, and acts only on its own take. So any number can run, under one
 name or many, and a task whose worker was killed goes to another when its lease has run out.
 """
 
