@@ -122,6 +122,7 @@ def test_what_was_written_for_another_room_stays_there(room, discord):
     assert everything(room) == ["before", "after"]
 
 
+@pytest.mark.long
 def test_odd_answers_of_a_proxy_are_outages(room, discord):
     odd = [(408, b""), (200, b"<html>"), (400, {"message": "Bad"}), (200, {}), (302, b"")]
     with bridging(room, discord):

@@ -48,6 +48,7 @@ def assert_all_heard(location, writers, says):
         assert [m.body for m in heard if m.speaker == f"w{number}"] == list(map(str, range(says)))
 
 
+@pytest.mark.long
 def test_sixteen_writers_share_turns(minio, relay, path):
     relay.set(delay=0.02)
     assert len(speak_at_once(relay.room(path), 16, 4)[1]) == 64

@@ -34,6 +34,7 @@ def put(location, message_ids, body="old"):
         objects.write(f"{message_id}.other.json", record(message_id, body))
 
 
+@pytest.mark.long
 def test_requests_do_not_grow_with_the_room(minio, relay):
     location = relay.room("counted")
     put(minio.room("counted"), [ids.mint() for _ in range(1100)])
@@ -161,6 +162,7 @@ def test_silent_server_times_out_and_ctrl_c_does_not_wait(relay, monkeypatch):
         Room(relay.room()).say("a", "hi")
 
 
+@pytest.mark.long
 def test_follower_backs_off_and_rides_out_an_outage(minio, relay):
     direct = Room(minio.room("outage"))
     direct.say("a", "before")

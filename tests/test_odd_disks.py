@@ -19,6 +19,7 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="the emulation needs 
 
 
 @pytest.mark.parametrize("calls", [["write"], ["fsync"], ["write", "replace", "fsync"]], ids=str)
+@pytest.mark.long
 def test_four_says_finish_where_each_step_outlasts_the_lease(room, calls):
     Room(room).say("a", "first")
 
@@ -97,6 +98,7 @@ def test_file_system_that_keeps_no_modes_is_refused_without_a_trace(room, monkey
 
 
 @linux
+@pytest.mark.long
 def test_eight_writers_where_two_renames_of_one_name_both_succeed(room):
     assert run_crowd(room, 40, 10, by_handle=0.004)
 

@@ -168,6 +168,7 @@ def test_roster_has_states_and_silent_agents(page, room, project, started):
         expect(rows.last).to_contain_text("1 unheard · has not spoken")
 
 
+@pytest.mark.long
 def test_board_is_live_and_a_person_adds_releases_and_drops(page, room):
     tasks = Room(room).tasks
     schema = tasks.add("lead", "Schema", to="w")

@@ -27,6 +27,7 @@ def test_eight_writers_without_directory_handles(room):
     assert run_crowd(room, 40, 10, no_handles=True)
 
 
+@pytest.mark.long
 def test_eight_writers_in_a_bucket(minio):
     assert run_crowd(minio.room(), 12, skew=10)
 

@@ -106,6 +106,7 @@ def test_question_to_one_of_three_costs_one_turn(room):
         assert reply.to == ("person",) and all(each.process.poll() is None for each in running)
 
 
+@pytest.mark.long
 def test_runners_that_thank_each_other_stop_and_still_take_a_job(room):
     with runners(room, bot=PONG, b=PONG):
         Room(room).say("b", "thanks", to="bot")
@@ -116,6 +117,7 @@ def test_runners_that_thank_each_other_stop_and_still_take_a_job(room):
             eventually(lambda: any(m.reply_to == job.id for m in Room(room).hear("x")))  # noqa: B023
 
 
+@pytest.mark.long
 def test_jobs_go_on_up_to_the_ceiling_and_the_room_is_told(room):
     with runners(room, bot=["--max-turns", 15, *PONG]) as (runner,):
         for count in range(1, 16):

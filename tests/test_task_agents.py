@@ -119,6 +119,7 @@ def test_end_calls_on_the_adder_and_upkeep_reaches_no_model(room, session, tasks
 
 
 @pytest.mark.parametrize("waker", [True, False])
+@pytest.mark.long
 def test_live_agent_keeps_its_task_through_a_long_tool_and_a_dead_one_loses_it(
     room, session, tasks, waker
 ):
@@ -178,6 +179,7 @@ def test_pool_does_each_task_once_in_order_though_a_worker_is_killed(room, tasks
     assert sorted(done) == ids and (done[0], done[-1]) == (ids[0], ids[-1])
 
 
+@pytest.mark.long
 def test_worker_renews_while_its_command_runs(room, tasks):
     task = tasks.add("lead", "slow")
     with Running(*work(room, "--once", "--lease", 3, *script("time.sleep(5); print('ok')"))) as run:
@@ -231,6 +233,7 @@ def test_command_can_give_up_and_one_that_releases_is_not_run_for_ever(room, tas
 
 
 @pytest.mark.parametrize("seconds", [1, 4], ids=["at its end", "meanwhile"])
+@pytest.mark.long
 def test_workers_result_waits_for_a_room_that_is_away(room, tasks, tmp_path, seconds):
     task = tasks.add("lead", "one")
     with Running(*work(room, "--once", *script(f"time.sleep({seconds}); print('ok')"))) as worker:

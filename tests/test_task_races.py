@@ -159,6 +159,7 @@ STEPS = st.one_of(
 
 
 @given(steps=st.lists(STEPS, min_size=20, max_size=40))
+@pytest.mark.long
 def test_cached_and_fresh_folds_agree_before_and_after_a_prune(tmp_path_factory, steps):
     """The messages are said blindly, so many don't count. `far` is another machine's board,
     which is never told that anything was deleted."""
