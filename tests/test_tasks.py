@@ -9,6 +9,7 @@ import pytest
 from sessions import git
 from support import Running, agenvo, backdate, bodies, connect, lines, mangled, place, refused
 from test_mcp import Session, call, cancel, text
+from test_original import hear as hear_by_original
 from web import Served
 
 from agenvo import InputError, Refused, Room, ids
@@ -65,7 +66,7 @@ def test_original_hears_the_bodies(room, original):
     tasks = Room(room).tasks
     added = tasks.add("lead", "The schema")
     tasks.done("a", tasks.take("a").id)
-    heard = bodies(agenvo("hear", room, "--as", "x", command=original))
+    heard = bodies(hear_by_original(original, room, 3))
     named = f"task {added.id[-8:]}: The schema"
     assert heard == ["The schema", f"Taking {named}", f"Finished {named}"]
 
